@@ -1,0 +1,294 @@
+"""A table's rows, read and checked against a recipe."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from casewise.job.findings import Finding
+from casewise.job.passes import Passes
+from casewise.recipe import Recipe
+from casewise.tables import Table, open_table
+from casewise_index.arrays import Array
+from casewise_index.cases import Blobs, hashed
+from casewise_index.cells import category_key, name_key, tidy
+from casewise_index.errors import DataError, InputError, quoted, suggestion
+from casewise_index.targets import EXPLANATION_KINDS, LABEL_KINDS
+from casewise_index.targets.base import Label, Target
+from casewise_models.inputs import input_kind
+from casewise_models.inputs.base import InputSpec
+
+SCAFFOLD = "scaffold"
+_SPLITS = {
+    "train": ("train", "training", "trn", ""),
+    "validation": ("validation", "val", "valid", "dev", "calibration"),
+    "test": ("test", "testing", "holdout"),
+}
+SPLIT_BY_SPELLING = {spelling: split for split, spellings in _SPLITS.items() for spelling in spellings}
+
+
+class Schema(NamedTuple):
+    """How to read the three parts of a row."""
+
+    spec: InputSpec
+    label: Label
+    explanation: Target | None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Arrays with an entry for each row."""
+
+    lines: Array
+    ids: Array
+    groups: Array  # "" for a row in no group
+    splits: Array
+    values: Array  # the input, as a request would carry it
+    scanned: Array
+    pictures: Array  # positions in Dataset.pictures
+    labels: Array
+    explanations: Array
+    shown_fields: Array
+    folds: Array
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __getitem__(self, chosen: Array) -> "Rows":
+        return Rows(*(getattr(self, part.name)[chosen] for part in fields(self)))
+
+    @property
+    def keys(self) -> list[str]:
+        return [scanned.key for scanned in self.scanned]
+
+    def hashed_ids(self) -> Array:
+        return hashed(self.ids)
+
+    def hashed_groups(self) -> Array:
+        return hashed(
+            group_name(group) if group else f"id:{case}" for group, case in zip(self.groups, self.ids, strict=True)
+        )
+
+    def name(self, row: int) -> str:
+        return f"row {self.lines[row]} (id {quoted(self.ids[row])})"
+
+
+def group_name(group: str) -> str:
+    return f"group:{category_key(group)}"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    recipe: Recipe
+    schema: Schema
+    rows: Rows
+    pictures: Blobs
+    left_out: set[str]  # ids of the rows that were skipped or merged
+    absent_columns: list[str]  # those that a later table may lack
+    findings: list[Finding]
+
+    def having(self, rows: Rows, *findings: Finding) -> "Dataset":
+        left_out = self.left_out | set(self.rows.ids).difference(rows.ids)
+        return replace(self, rows=rows, left_out=left_out, findings=[*self.findings, *findings])
+
+
+def objects(items: Sequence[Any]) -> Array:
+    return np.fromiter(items, object, len(items))
+
+
+def read_dataset(
+    recipe: Recipe,
+    path: Path,
+    passes: Passes,
+    schema: Schema | None = None,
+    *,
+    fold_column: str | None = None,
+    only_split: str | None = None,
+) -> Dataset:
+    """Every usable row. All bad rows are listed in one error, unless the recipe asks to skip them.
+
+    With a trained model's `schema`, the table need only have the input and the label.
+    """
+    reading = _Reading(recipe, path, schema, fold_column)
+    return reading.dataset(passes, only_split)
+
+
+class _Reading:
+    def __init__(self, recipe: Recipe, path: Path, schema: Schema | None, fold_column: str | None) -> None:
+        self.recipe, self.fold_column, data = recipe, fold_column, recipe.data
+        needed = [*recipe.input.columns, recipe.label.column]
+        others = [
+            name
+            for name in (*recipe.explanation_columns, data.id, data.split, data.group, *data.show, fold_column)
+            if name
+        ]
+        self.table: Table = open_table(path, needed + others, data.decimal, data.encoding)
+        self.scaffolds = data.group == SCAFFOLD and not self.table.has(SCAFFOLD)
+        others = [name for name in others if not (self.scaffolds and name == SCAFFOLD)]
+        self.absent = [name for name in others if schema and not self.table.has(name)]
+        places = self.table.positions([name for name in needed + others if name not in self.absent])
+
+        self.faults: dict[int, list[str]] = defaultdict(list)
+        self.lines: list[int] = []
+        self.columns: dict[str, list[str]] = {name: [] for name in places}
+        self.misshapen: set[int] = set()
+        for row, (line, cells, fault) in enumerate(self.table.rows()):
+            self.lines.append(line)
+            for name, place in places.items():
+                self.columns[name].append("" if fault and name != data.id else cells[place])
+            if fault:
+                self.faults[row].append(fault)
+                self.misshapen.add(row)
+        if not self.lines:
+            raise DataError(f"The table {path} has a header but no rows.")
+        self.schema = self._extended(schema) if schema else self._drafted()
+
+    def cells(self, column: str | None) -> list[str]:
+        return self.columns.get(column or "") or [""] * len(self.lines)
+
+    def _drafted(self) -> Schema:
+        recipe = self.recipe
+        label = LABEL_KINDS[recipe.label.kind].draft([recipe.label.column], [self.cells(recipe.label.column)])
+        explanation = recipe.explanation and EXPLANATION_KINDS[recipe.explanation.kind].draft(
+            recipe.explanation_columns, [self.cells(name) for name in recipe.explanation_columns]
+        )
+        return Schema(input_kind(recipe.input.kind).draft(recipe.input, self.columns), label, explanation)
+
+    def _extended(self, schema: Schema) -> Schema:
+        spec, label, explanation = schema
+        label = label.extended([self.cells(name) for name in label.columns])
+        return Schema(
+            spec, label, explanation and explanation.extended([self.cells(name) for name in explanation.columns])
+        )
+
+    def dataset(self, passes: Passes, only_split: str | None) -> Dataset:
+        data = self.recipe.data
+        ids, splits = self._ids(), self._splits()
+        labels = self._parsed(self.schema.label)
+        unlabelled = [row for row in np.flatnonzero(np.isnan(labels[:, 0])).tolist() if row not in self.faults]
+        explanations = self._parsed(self.schema.explanation)
+        wanted = splits == only_split if only_split and data.split in self.columns else np.ones(len(ids), bool)
+        wanted[unlabelled] = False
+        values, scanned, positions, pictures = self._inputs(passes, wanted)
+
+        findings = [Finding(**notice) for notice in self.table.notices]
+        if unlabelled:
+            details = [f"row {self.lines[row]}" for row in unlabelled]
+            findings.append(Finding("no_label", f"Skipped {_rows(len(unlabelled))} with no label.", details))
+        if bad := sorted(row for row in self.faults if wanted[row] or splits[row] is None):
+            details = [f"row {self.lines[row]}: {fault}" for row in bad for fault in self.faults[row]]
+            if not data.skip_bad_rows:
+                listing = "".join(f"\n  {detail}" for detail in details)
+                advice = "Mend them, or pass --skip-bad-rows to go on without them."
+                raise DataError(
+                    f"{self.table.path.name} has {_rows(len(bad))} that cannot be used:{listing}\n{advice}", "bad_rows"
+                )
+            findings.append(Finding("bad_rows", f"Skipped {_rows(len(bad))} that could not be used.", details))
+            wanted[bad] = False
+        if not wanted.any():
+            raise DataError(f"{self.table.path.name} has no usable {only_split or 'labelled'} row.")
+
+        groups = (
+            [each.scaffold if each else "" for each in scanned]
+            if self.scaffolds
+            else list(map(tidy, self.cells(data.group)))
+        )
+        shown = [
+            {name: self.columns[name][row].strip() for name in data.show if name in self.columns}
+            for row in range(len(ids))
+        ]
+        folds = objects([category_key(cell) for cell in self.cells(self.fold_column)])
+        rows = Rows(
+            np.array(self.lines),
+            ids,
+            objects(groups),
+            splits,
+            values,
+            scanned,
+            positions,
+            labels,
+            explanations,
+            objects(shown),
+            folds,
+        )
+        return Dataset(self.recipe, self.schema, rows[wanted], pictures, set(ids[~wanted]), self.absent, findings)
+
+    def _ids(self) -> Array:
+        column = self.recipe.data.id
+        if column not in self.columns:
+            return objects([str(number) for number in range(1, len(self.lines) + 1)])
+        ids = [cell.strip() for cell in self.cells(column)]
+        first: dict[str, int] = {}
+        for row, case in enumerate(ids):
+            if not case and row not in self.misshapen:
+                self.faults[row].append(f"Column {quoted(column)}: the id is blank.")
+            elif case and first.setdefault(case, row) != row:
+                self.faults[row].append(
+                    f"Column {quoted(column)}: duplicate id {quoted(case)}, as in row {self.lines[first[case]]}."
+                )
+        return objects(ids)
+
+    def _splits(self) -> Array:
+        column = self.recipe.data.split
+        splits = [SPLIT_BY_SPELLING.get(name_key(cell)) for cell in self.cells(column)]
+        for row in (row for row, split in enumerate(splits) if split is None):
+            cell = self.cells(column)[row]
+            self.faults[row].append(
+                f"Column {quoted(column)}: {quoted(cell)} is not a split. {suggestion(cell, _SPLITS)}"
+            )
+        return objects(splits)
+
+    def _parsed(self, target: Target | None) -> Array:
+        if target is None:
+            return np.zeros((len(self.lines), 0))
+        width = target.width // len(target.columns)
+        values = np.full((len(self.lines), target.width), np.nan)
+        for place, column in enumerate(target.columns):
+            for row, cell in enumerate(self.cells(column)):
+                try:
+                    values[row, place * width : (place + 1) * width] = target.parse(cell, self.table.source.decimal)
+                except InputError as error:
+                    self.faults[row].append(f"Column {quoted(column)}: {error}")
+        return values
+
+    def _inputs(self, passes: Passes, wanted: Array) -> tuple[Array, Array, Array, Blobs]:
+        spec = self.schema.spec
+        reader = InputSpec(spec.kind, spec.state).open()
+        prefix = f"Column {quoted(reader.columns[0])}: " if len(reader.columns) == 1 else ""
+
+        def refuse(row: int, error: InputError) -> None:
+            self.faults[row].append(error.message if error.message.startswith(prefix) else prefix + error.message)
+
+        values, scanned = np.full((2, len(wanted)), None)
+        readable = []
+        for row, cells in enumerate(zip(*(self.columns[name] for name in reader.columns), strict=True)):
+            if wanted[row] and row not in self.misshapen:
+                try:
+                    values[row] = reader.from_cells(cells, self.table.source)
+                    readable.append(row)
+                except InputError as error:
+                    refuse(row, error)
+
+        def pictures() -> Iterator[bytes]:
+            for row, result in zip(readable, passes.scan(spec, values[readable], self.scaffolds), strict=True):
+                if isinstance(result, InputError):
+                    refuse(row, result)
+                    yield b""
+                else:
+                    scanned[row] = result[0]
+                    yield result[1]
+
+        positions = np.zeros(len(wanted), int)
+        positions[readable] = np.arange(len(readable))
+        # Thumbnails wait on disk. The open file outlives its folder, so a killed job leaves none behind.
+        with tempfile.TemporaryDirectory() as folder:
+            Blobs.write(Path(folder, "pictures.bin"), pictures())
+            return values, scanned, positions, Blobs(Path(folder, "pictures.bin"))
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
