@@ -1,6 +1,6 @@
 """The shapes of what Casewise says, in Python and in the OpenAPI document."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -164,3 +164,7 @@ class LoadProblem(Failure):
 class ModelList(BaseModel):
     models: list[ModelInfo]
     problems: list[LoadProblem] = Field(description="Current versions that could not be loaded.")
+
+
+class Access(BaseModel):
+    access: Literal["full", "answers", "none"]

@@ -89,7 +89,7 @@ class Explainer:
         if voter.explanation and hearing.ballot.explanation_weights.any():
             explanation = voter.explanation.decide(hearing.ballot.explanation[0])
         familiarity = loaded.calibration.familiarity
-        trust = familiarity and familiarity.judge(hearing.remote)
+        trust = familiarity.judge(hearing.remote) if familiarity else None
         summary = summary_of(voter, prediction, explanation, trust, len(neighbours))
         apart = distances_to(embedding, self._gallery_embeddings)
         contrast = evidence.contrast(embedding, hearing)

@@ -1,4 +1,4 @@
-"""Runs a job on a Ray cluster with Ray Data. Every node needs Casewise, and the store and pictures at the same paths."""
+"""Runs a job with Ray Data. Every node needs Casewise, and the store and pictures at the same paths."""
 
 import os
 import pickle

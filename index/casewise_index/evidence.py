@@ -46,5 +46,11 @@ class Evidence:
         chosen = label.chosen(hearing.ballot.label[0])
         return self.index.nearest_where(embedding, hearing.found, lambda labels: label.contrasts(labels, chosen))
 
+    def vote_of_others(self, row: int) -> Array:
+        """A case's label as its neighbours would give it, if it were not among them."""
+        rows, distances, _ = self.index.nearest(self.cases.embeddings[row], self.voter.k + 1)
+        others = np.flatnonzero(rows != row)[: self.voter.k]
+        return self._vote(rows[others], distances[others]).label[0]
+
     def _vote(self, rows: Array, distances: Array) -> Ballot:
         return self.voter.cast(distances[None], self.cases.labels[rows][None], self.cases.explanations[rows][None])

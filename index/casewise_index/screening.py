@@ -35,7 +35,7 @@ class Screening:
         if lowest < sensitivity - SUPPORTED_WITHIN:
             message = (
                 f"Too few positives to support a sensitivity of {sensitivity:.0%}: the threshold catches {caught} of "
-                f"{len(shares)} validation rows of {quoted(positive)}, so the true figure may be as low as {lowest:.0%}."
+                f"{len(shares)} validation rows of {quoted(positive)}, so the truth may be as low as {lowest:.0%}."
             )
             notices.append({"code": "few_positives", "message": message})
         if screening.threshold <= _ROUNDING:

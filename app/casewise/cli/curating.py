@@ -99,6 +99,7 @@ def remove(
         print(f"Deleted the versions that held removed cases: {', '.join(holding)}.")
     elif holding:
         print(
-            f"These versions still hold removed cases, and are withdrawn: {', '.join(holding)}. Run again with --purge to delete them."
+            f"These versions still hold removed cases, and are withdrawn: {', '.join(holding)}. "
+            "Run again with --purge to delete them."
         )
     print("The network keeps what it learnt from them until you train again.")

@@ -50,7 +50,7 @@ def _scores(scores: Json) -> None:
 
 def show_published(manifest: Manifest) -> None:
     _line(
-        f"Published {manifest.name} version {manifest.version}: {manifest.counts['train']:,} cases, k = {manifest.vote['k']}.\n",
+        f"Published {manifest.name} version {manifest.version}, with {manifest.counts['train']:,} cases.\n",
         "bold",
     )
     if manifest.scores:

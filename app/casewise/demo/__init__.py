@@ -30,7 +30,7 @@ def train_demo(store: Path, scratch: Path) -> None:
 def curl_lines(url: str, scratch: Path) -> str:
     return (
         f"\nOpen {url}/ in a browser, or try:\n\n"
-        f"""curl -s {url}/v1/models/odorants/explain -H 'Content-Type: application/json' -d '{{"input": "CCCCOC(=O)CC"}}'\n"""
+        f"""curl -s {url}/v1/models/odorants/explain -d '{{"input": "CCCCOC(=O)CC"}}'\n"""
         f"curl -s {url}/v1/models/digits/explain -F {shlex.quote(f'file=@{scratch}/digit.png')}\n"
     )
 

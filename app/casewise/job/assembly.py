@@ -73,7 +73,8 @@ def positive_class(section: LabelSection, label: Label) -> tuple[int, float] | N
     code = label.parse(section.positive, "")[0]
     if np.isnan(code):
         raise DataError(
-            f"The positive class {quoted(section.positive)} is not in the table. {suggestion(section.positive, label.names)}"
+            f"The positive class {quoted(section.positive)} is not in the table. "
+            f"{suggestion(section.positive, label.names)}"
         )
     return int(code), section.sensitivity
 

@@ -93,7 +93,7 @@ def findings_of(dataset: Dataset) -> list[Finding]:
         findings.append(
             Finding("blank_explanations", f"{blank:,} training rows have no explanation; they vote on the label only.")
         )
-    return findings + [Finding(**notice) for notice in spec.open().remarks(training.values)]
+    return findings + [Finding(**notice) for notice in spec.open().remarks(training.values.tolist())]
 
 
 def _leaks(rows: Rows, keys: Iterable[Hashable], what: str) -> list[Finding]:

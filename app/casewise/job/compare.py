@@ -112,7 +112,8 @@ def _entries(prepared: Prepared, methods: Sequence[str], stage: str) -> Iterator
 
     say(f"{stage}baselines")
     yield ("trivial", ""), trivial_outcomes(truth, lesson.label, lesson.explanation)
-    for name, votes in baselines(*run_training("fitting.scaled", features, queries, blocks, lesson), lesson).items():
+    scaled, scaled_queries = run_training("fitting.scaled", features, queries, blocks, lesson)
+    for name, votes in baselines(scaled, scaled_queries, lesson).items():
         yield (name, ""), tested(*votes)
 
     trained: dict[Any, Trial] = {}

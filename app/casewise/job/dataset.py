@@ -73,7 +73,7 @@ class Rows:
             group_name(group) if group else f"id:{case}" for group, case in zip(self.groups, self.ids, strict=True)
         )
 
-    def name(self, row: int) -> str:
+    def name(self, row: int | np.integer) -> str:
         return f"row {self.lines[row]} (id {quoted(self.ids[row])})"
 
 
@@ -153,9 +153,9 @@ class _Reading:
     def _drafted(self) -> Schema:
         recipe = self.recipe
         label = LABEL_KINDS[recipe.label.kind].draft([recipe.label.column], [self.cells(recipe.label.column)])
-        explanation = recipe.explanation and EXPLANATION_KINDS[recipe.explanation.kind].draft(
-            recipe.explanation_columns, [self.cells(name) for name in recipe.explanation_columns]
-        )
+        explanation = None
+        if section := recipe.explanation:
+            explanation = EXPLANATION_KINDS[section.kind].draft(section.columns, list(map(self.cells, section.columns)))
         return Schema(input_kind(recipe.input.kind).draft(recipe.input, self.columns), label, explanation)
 
     def _extended(self, schema: Schema) -> Schema:

@@ -1,4 +1,4 @@
-"""Prometheus metrics. With several workers, each keeps its counts in a shared folder and any of them reports the sum."""
+"""Prometheus metrics. Several workers keep their counts in a shared folder, and any of them reports the sum."""
 
 import os
 from collections.abc import Iterable

@@ -22,7 +22,8 @@ _MEANINGS = {
 _EXAMPLES = {
     "molecule": "COc1cc(C=O)ccc1O",
     "features": {"age": 41, "region": "north", "income": None},
-    "picture": "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNoAAAAggCBd81ytgAAAABJRU5ErkJggg==",
+    "picture": "data:image/png;base64,"
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNoAAAAggCBd81ytgAAAABJRU5ErkJggg==",
 }
 _BINARY = {"type": "string", "format": "binary"}
 KEYED: dict[str, Any] = {"security": [{"bearer": []}, {}]}

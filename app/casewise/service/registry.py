@@ -104,7 +104,7 @@ class Registry:
         return False
 
     def _load(self, shelf: Shelf, version: str) -> Model:
-        """A version that failed is tried again only when its files have changed, as they do while it is being copied."""
+        """A version that failed is tried again only when its files change, as they do while it is copied."""
         folder = shelf.version_folder(version)
         state = _state_of([*folder.rglob("*"), shelf.folder / "removed.json"])
         if folder not in self._failed or self._failed[folder][0] != state:

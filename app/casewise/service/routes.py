@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import orjson
 from fastapi import APIRouter, Path, Query, Request, Response
 
-from casewise.answers import Answer, Batch, Case, Gallery, ModelInfo, ModelList
+from casewise.answers import Access, Answer, Batch, Case, Gallery, ModelInfo, ModelList
 from casewise.bundle import REPORT
 from casewise.loaded import Loaded
 from casewise.service.bodies import inputs_in
@@ -18,10 +18,10 @@ from casewise.service.plane import plane_of
 from casewise.service.registry import Model
 from casewise.service.responses import json_response
 from casewise.store import Shelf
-from casewise_index.errors import InputError, NotFoundError
+from casewise_index.errors import CasewiseError, InputError, NotFoundError
 from casewise_models.settings import MOST_NEIGHBOURS
 
-router = APIRouter(prefix="/v1/models", tags=["models"])
+router = APIRouter(prefix="/v1", tags=["models"])
 
 Name = Annotated[str, Path(examples=["odorants"])]
 Version = Annotated[str | None, Query(description="By default the current one.")]
@@ -31,7 +31,9 @@ _WITH_BODY = refusals(400, 408, 413, 415)
 _PICTURES = media("A thumbnail, or a drawn structure.", "image/jpeg", "image/svg+xml")
 
 
-@router.post("/{name}/explain", response_model=Answer, responses=_WITH_BODY, openapi_extra=request_body(batch=False))
+@router.post(
+    "/models/{name}/explain", response_model=Answer, responses=_WITH_BODY, openapi_extra=request_body(batch=False)
+)
 async def explain(request: Request, name: Name, version: Version = None, k: K = None) -> Response:
     """A prediction, its explanation, and the cases that produced both."""
     plane = plane_of(request)
@@ -43,7 +45,7 @@ async def explain(request: Request, name: Name, version: Version = None, k: K = 
 
 
 @router.post(
-    "/{name}/explain/batch", response_model=Batch, responses=_WITH_BODY, openapi_extra=request_body(batch=True)
+    "/models/{name}/explain/batch", response_model=Batch, responses=_WITH_BODY, openapi_extra=request_body(batch=True)
 )
 async def explain_batch(request: Request, name: Name, version: Version = None, k: K = None) -> Response:
     """Each input answered as if sent alone, in order. A bad one is an error in its slot."""
@@ -66,7 +68,10 @@ async def explain_batch(request: Request, name: Name, version: Version = None, k
 
 
 @router.post(
-    "/{name}/depict", response_class=Response, responses=_PICTURES | _WITH_BODY, openapi_extra=request_body(batch=False)
+    "/models/{name}/depict",
+    response_class=Response,
+    responses=_PICTURES | _WITH_BODY,
+    openapi_extra=request_body(batch=False),
 )
 async def depict(request: Request, name: Name, version: Version = None) -> Response:
     """A picture of an input as the model reads it: a drawn structure, or an upright thumbnail."""
@@ -81,12 +86,21 @@ async def depict(request: Request, name: Name, version: Version = None) -> Respo
     return Response(picture.content, media_type=picture.media_type)
 
 
+@router.get("/access", openapi_extra=KEYED)
+async def access(request: Request) -> Access:
+    """What the key sent, or the lack of one, may see. It never refuses, so a page can ask before it needs a key."""
+    try:
+        return Access(access="full" if plane_of(request).keys.sees_cases(request) else "answers")
+    except CasewiseError:
+        return Access(access="none")
+
+
 def _info(loaded: Loaded, sees_cases: bool) -> dict[str, Any]:
     info = loaded.describe() | {"versions": Shelf(loaded.folder.parent).versions()}
     return info if sees_cases else info | {"warnings": []}
 
 
-@router.get("", response_model=ModelList, responses={401: refusals()[401]}, openapi_extra=KEYED)
+@router.get("/models", response_model=ModelList, responses={401: refusals()[401]}, openapi_extra=KEYED)
 async def list_models(request: Request) -> Response:
     """The current version of each model."""
     plane = plane_of(request)
@@ -96,7 +110,7 @@ async def list_models(request: Request) -> Response:
     return json_response({"models": models, "problems": problems})
 
 
-@router.get("/{name}", response_model=ModelInfo, responses=refusals(), openapi_extra=KEYED)
+@router.get("/models/{name}", response_model=ModelInfo, responses=refusals(), openapi_extra=KEYED)
 async def describe_model(request: Request, name: Name, version: Version = None) -> Response:
     """Its kinds, classes, tag thresholds, versions and scores."""
     model = await plane_of(request).model(request, name, version)
@@ -108,7 +122,7 @@ async def _with_cases(request: Request, name: str, version: str | None) -> Model
     return await plane_of(request).model(request, name, version)
 
 
-@router.get("/{name}/prototypes", response_model=Gallery, responses=refusals(403), openapi_extra=KEYED)
+@router.get("/models/{name}/prototypes", response_model=Gallery, responses=refusals(403), openapi_extra=KEYED)
 async def prototypes(request: Request, name: Name, version: Version = None, label: str | None = None) -> Response:
     """Typical cases, and the cases where those misdescribe the data: all of them, or one class's."""
     model = await _with_cases(request, name, version)
@@ -116,14 +130,16 @@ async def prototypes(request: Request, name: Name, version: Version = None, labe
     return json_response(gallery.model_dump(exclude_unset=True))
 
 
-@router.get("/{name}/case", response_model=Case, responses=refusals(403), openapi_extra=KEYED)
+@router.get("/models/{name}/case", response_model=Case, responses=refusals(403), openapi_extra=KEYED)
 async def case(request: Request, name: Name, case_id: CaseId, version: Version = None) -> Response:
     """One training case."""
     model = await _with_cases(request, name, version)
     return json_response(model.explainer.case(case_id).model_dump(exclude_unset=True))
 
 
-@router.get("/{name}/case/picture", response_class=Response, responses=_PICTURES | refusals(403), openapi_extra=KEYED)
+@router.get(
+    "/models/{name}/case/picture", response_class=Response, responses=_PICTURES | refusals(403), openapi_extra=KEYED
+)
 async def case_picture(request: Request, name: Name, case_id: CaseId, version: Version = None) -> Response:
     """A case's thumbnail, or its drawn structure."""
     model = await _with_cases(request, name, version)
@@ -132,7 +148,7 @@ async def case_picture(request: Request, name: Name, case_id: CaseId, version: V
 
 
 @router.get(
-    "/{name}/report",
+    "/models/{name}/report",
     response_class=Response,
     responses=media("The model card.", "text/html") | refusals(403),
     openapi_extra=KEYED,

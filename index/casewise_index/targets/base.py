@@ -75,7 +75,7 @@ class Target(ABC):
         return len(self.names)
 
     def known(self, values: Array) -> Array:
-        return ~np.isnan(values).all(-1)
+        return np.logical_not(np.isnan(values).all(-1))
 
     def dense(self, values: Array) -> Array:
         """Values in the form of `voted`."""

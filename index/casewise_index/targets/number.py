@@ -17,7 +17,7 @@ from casewise_index.targets.scores import Scores
 class Number(Scores, Label):
     kind = "number"
     one_column = True
-    headline = ("mae", "binned_accuracy", "coverage", "interval_width")
+    headline = ("mae", "rmse", "coverage", "interval_width")
 
     @property
     def stratum_names(self) -> list[str]:

@@ -7,7 +7,6 @@ import json
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -186,12 +185,16 @@ class FeaturesInput(Input):
         return super().describe() | {"categories": self._categories, "example": self._typical()}
 
 
+def _is_number(cell: object) -> bool:
+    return isinstance(cell, float | int | np.floating | np.integer | np.bool_)
+
+
 def _number(cell: Any, decimal: Decimal) -> float | None:
     if cell is None:
         return None
     if isinstance(cell, str):
         cell = parse_number(cell, decimal)
-    if not isinstance(cell, float | Real):
+    if not _is_number(cell):
         raise InputError(f"it takes a number, not {type(cell).__name__}.")
     if abs(cell) > LARGEST:
         raise InputError(f"the number is too large; the limit is {LARGEST:g}.")
@@ -201,7 +204,7 @@ def _number(cell: Any, decimal: Decimal) -> float | None:
 def _category(cell: Any) -> str | None:
     if cell is None or cell != cell:
         return None
-    if not isinstance(cell, str | Real | np.bool_):
+    if not (isinstance(cell, str) or _is_number(cell)):
         raise InputError(f"it takes text, not {type(cell).__name__}.")
     if len(text := str(cell)) > LONGEST_CATEGORY:
         raise InputError(f"a category may have at most {LONGEST_CATEGORY:,} characters.")

@@ -93,7 +93,7 @@ class _Tuner:
             size, folder = self.options["size"], self.checkpoint.parent
             with tempfile.TemporaryFile(dir=folder) as first, tempfile.TemporaryFile(dir=folder) as second:
                 pictures = _decoded(first, spec, round(size * STORED_SCALE), values)
-                held = _decoded(second, spec, size, [values[row] for row in self.held])
+                held = _decoded(second, spec, size, [values[row] for row in self.held.tolist()])
                 while not self._finished(done):
                     done += 1
                     self._epoch(done, pictures)
