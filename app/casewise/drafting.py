@@ -20,8 +20,8 @@ PICTURE_ENDINGS = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".
 _HINTS = {
     "id": r"(.*[ _-])?c?id|identifier|cas",
     "group": r"(group|patient|subject|scaffold|site)([ _-]?id)?",
-    "label": r"label|target|y|class|outcome|diagnosis|activity|result|category",
-    "explanation": r"explanations?|reasons?([ _-]?code)?|rationale|tags|e",
+    "label": r"label|target|class|outcome|diagnosis|activity|result|category",
+    "explanation": r"explanations?|reasons?([ _-]?code)?|rationale|tags",
     "name": r"name|title",
     "fold": r"folds?",
     "split": r"split|set|subset|partition",

@@ -33,7 +33,7 @@ def score_name(part: str, name: str) -> str:
 def score_text(value: float) -> str:
     return (
         f"{value:.3f}"
-        if value == 0 or 0.01 <= abs(value) < 10
+        if value == 0 or 0.001 <= abs(value) < 10
         else f"{value:.2f}"
         if 10 <= abs(value) < 100
         else figure(value)

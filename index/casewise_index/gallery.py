@@ -7,9 +7,6 @@ import numpy as np
 from casewise_index.arrays import Array, sample_rows
 from casewise_index.mmd import EXACT_UP_TO, mmd_critic
 
-# A trained embedding packs each class tightly, which leaves witnesses far smaller than the log-determinant.
-DIVERSITY = 1.0
-
 
 @dataclass(frozen=True)
 class Selection:
@@ -30,7 +27,7 @@ def select(
     for scope, members in scopes:
         if len(members):
             rows = members[sample_rows(len(members), EXACT_UP_TO)]
-            picks = mmd_critic(embeddings[rows], prototypes, criticisms, diversity=DIVERSITY)
+            picks = mmd_critic(embeddings[rows], prototypes, criticisms, standardised=True)
             chosen = rows[picks.prototypes].tolist(), rows[picks.criticisms].tolist()
             gallery.append(Selection(scope, len(members), *chosen, picks.witness, picks.mmd))
     return gallery

@@ -33,14 +33,14 @@ def mmd_critic(
     gamma: float | None = None,
     labels: ArrayLike | None = None,
     *,
-    diversity: float | None = None,
+    standardised: bool = False,
 ) -> Picks:
     """Choose typical rows, and then rows where those misdescribe the data.
 
     The kernel is exp(-gamma * |a - b|^2), and zero between rows whose `labels` differ. Counts default from the number
     of rows, and gamma from their median distance. Fewer are returned when the rows run out, and no criticism
-    duplicates another pick. By default the log-determinant has the paper's weight of 1; `diversity` gives it that
-    multiple of the largest witness, for data where it would swamp a tiny one.
+    duplicates another pick. `standardised` departs from the paper, for data such as a trained embedding where the
+    log-determinant swamps the witness: it ranks by the witness over its sampling noise, scaled to a largest of 1.
     """
     points = _checked(vectors)
     if prototypes is None:
@@ -58,8 +58,11 @@ def mmd_critic(
     density = kernel.means()
     chosen, covered, free, curve = _prototypes(kernel, density, min(prototypes, len(points)))
     witness = density - covered / len(chosen)
-    weight = 1.0 if diversity is None else diversity * float(np.abs(witness[free]).max(initial=0))
-    critics = _criticisms(kernel, np.abs(witness), free, criticisms, weight)
+    strength = np.abs(witness)
+    if standardised:
+        strength /= np.sqrt(np.maximum(density, 1 / len(points)))
+        strength /= strength[free].max(initial=0) or 1
+    critics = _criticisms(kernel, strength, free, criticisms)
     return Picks(chosen, critics, witness[critics].tolist(), curve, kernel.gamma)
 
 
@@ -141,7 +144,7 @@ def _prototypes(kernel: _Kernel, density: Array, count: int) -> tuple[list[int],
     return chosen, covered, free, curve
 
 
-def _criticisms(kernel: _Kernel, strength: Array, free: Array, count: int, weight: float) -> list[int]:
+def _criticisms(kernel: _Kernel, strength: Array, free: Array, count: int) -> list[int]:
     """Adding a row multiplies the determinant by its `variance`, which a growing Cholesky factor keeps current."""
     chosen: list[int] = []
     factor, variance = np.zeros((min(count, int(free.sum())), kernel.count)), np.ones(kernel.count)
@@ -149,7 +152,7 @@ def _criticisms(kernel: _Kernel, strength: Array, free: Array, count: int, weigh
         free = free & (variance > _SINGULAR)
         if not free.any():
             break
-        pick = int(np.where(free, strength + weight * np.log(np.maximum(variance, _SINGULAR)), -np.inf).argmax())
+        pick = int(np.where(free, strength + np.log(np.maximum(variance, _SINGULAR)), -np.inf).argmax())
         factor[step] = (kernel.row(pick) - factor[:step, pick] @ factor[:step]) / math.sqrt(variance[pick])
         variance -= factor[step] ** 2
         variance[pick] = 0

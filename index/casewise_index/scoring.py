@@ -7,7 +7,7 @@ import numpy as np
 
 from casewise_index.arrays import Array
 from casewise_index.calibration import Calibration
-from casewise_index.statistics import bootstrap_draws, means, wilson_interval
+from casewise_index.statistics import bootstrap_draws, shares, wilson_interval
 from casewise_index.targets.base import Label, Target
 
 _DRAW_BUDGET = 5_000_000  # resamples times rows
@@ -84,9 +84,9 @@ def scorecard(outcomes: Outcomes, label: Label, explanation: Target | None) -> S
         parts["explanation"] = explanation.scores(outcomes.explanations, reasons, draws)
         right.append(explanation.correct(outcomes.explanations, reasons))
     if len(both := [each for each in right if each is not None]) == 2:
-        parts["joint"] = {"accuracy": means(both[0] * both[1], draws)}
+        parts["joint"] = {"accuracy": shares(both[0] * both[1], draws)}
     if outcomes.familiar is not None:
-        parts["trust"] = {"unfamiliar": means(~outcomes.familiar, draws)}
+        parts["trust"] = {"unfamiliar": shares(~outcomes.familiar, draws)}
 
     card = {
         part: {name: _score(resampled) for name, resampled in scores.items() if not np.isnan(resampled[0])}
@@ -98,13 +98,14 @@ def scorecard(outcomes: Outcomes, label: Label, explanation: Target | None) -> S
 
 
 def _score(resampled: Array) -> Score:
-    return {"value": float(resampled[0]), "interval": np.nanquantile(resampled, [0.025, 0.975]).tolist()}
+    value, (low, high) = float(resampled[0]), np.nanquantile(resampled, [0.025, 0.975]).tolist()
+    return {"value": value, "interval": [min(low, value), max(high, value)]}
 
 
 def _screening(positive: Array, flagged: Array) -> dict[str, Score]:
-    shares = {"sensitivity": flagged[positive], "specificity": ~flagged[~positive], "ppv": positive[flagged]}
+    found = {"sensitivity": flagged[positive], "specificity": ~flagged[~positive], "ppv": positive[flagged]}
     return {
         name: {"value": float(hits.mean()), "interval": list(wilson_interval(int(hits.sum()), len(hits)))}
-        for name, hits in shares.items()
+        for name, hits in found.items()
         if len(hits)
     }

@@ -10,9 +10,12 @@ import numpy as np
 
 from casewise_index.arrays import Array, distances_to, sample_rows
 from casewise_index.cases import Cases, load_array
+from casewise_index.familiarity import CANDIDATES
 
 EXACT_UP_TO = 20_000
 WANTED_RECALL = 0.995
+KEPT_VARIANCE = 0.97
+_CHUNK = 65_536
 _SPARE = 8  # candidates beyond k, since FAISS orders near-ties by its own rounding
 _MOST_TIES = 4096
 _TIE = 1e-6
@@ -68,18 +71,20 @@ class InvertedIndex(ExactIndex):
     def __init__(self, folder: Path, cases: Cases, description: dict[str, Any]) -> None:
         super().__init__(folder, cases, description)
         self.probes: int = description["probes"]
+        self._basis = load_array(folder / "cell_basis.npy")
         self._centres = load_array(folder / "cell_centres.npy")
         self._half_norms = np.einsum("ij,ij->i", self._centres, self._centres) / 2
         self._sizes = np.array([self._index.invlists.list_size(cell) for cell in range(len(self._centres))])
         self._label_ranges = load_array(folder / "cell_labels.npy")
 
     def nearest(self, query: Array, k: int) -> Found:
-        costs = self._half_norms - self._centres @ query
+        reduced = query @ self._basis
+        costs = self._half_norms - self._centres @ reduced
         cells = np.argpartition(costs, self.probes - 1)[: self.probes]
         if self._sizes[cells].sum() < k:
             order = np.argsort(costs)
             cells = order[: np.searchsorted(np.cumsum(self._sizes[order]), k) + 1]
-        found = self._settled(query, k, lambda count: self._scan(query, cells, count))
+        found = self._settled(query, k, lambda count: self._scan(reduced, cells, count))
         return found._replace(cell_costs=costs)
 
     def _scan(self, query: Array, cells: Array, count: int) -> Array:
@@ -121,8 +126,8 @@ def build_index(folder: Path, cases: Cases, held_out: Array) -> dict[str, Any]:
     index = InvertedIndex(folder, cases, {"probes": 1})
     # A case finds itself, so 11 results test its 10 nearest others.
     tuning = _recall_test(cases, cases.embeddings[sample_rows(count, 500, seed=1)], 11)
-    while tuning(index) < WANTED_RECALL and index.probes < cells:
-        index.probes = min(cells, math.ceil(index.probes * 1.3))
+    while tuning(index) < WANTED_RECALL and index.probes < cells / 4:
+        index.probes = math.ceil(index.probes * 1.3)
     index.probes = min(cells, index.probes + 1)  # a new input lies further from the centres than a case does
     queries = held_out if len(held_out) else cases.embeddings
     recall = _recall_test(cases, queries[sample_rows(len(queries), 500)], 10)(index)
@@ -130,11 +135,14 @@ def build_index(folder: Path, cases: Cases, held_out: Array) -> dict[str, Any]:
 
 
 def _build_inverted(folder: Path, cases: Cases, cells: int) -> None:
-    count, width = cases.embeddings.shape
-    index = faiss.index_factory(width, f"IVF{cells},Flat")
+    sample = cases.embeddings[sample_rows(len(cases), 50 * cells)]
+    basis = _leading_directions(sample)
+    index = faiss.index_factory(basis.shape[1], f"IVF{cells},Flat")
     index.cp.min_points_per_centroid = 1
-    index.train(cases.embeddings[sample_rows(count, 50 * cells)])
-    index.add(cases.embeddings)
+    index.train(sample @ basis)
+    for start in range(0, len(cases), _CHUNK):
+        index.add(cases.embeddings[start : start + _CHUNK] @ basis)
+    np.save(folder / "cell_basis.npy", basis)
     _write(index, folder)
     ranges = np.full((2, cells, 1), np.nan)
     for cell in range(cells):
@@ -143,6 +151,16 @@ def _build_inverted(folder: Path, cases: Cases, cells: int) -> None:
             ranges[:, cell, 0] = labels.min(), labels.max()
     np.save(folder / "cell_labels.npy", ranges)
     np.save(folder / "cell_centres.npy", index.quantizer.reconstruct_n(0, cells))
+
+
+def _leading_directions(sample: Array) -> Array:
+    """An ensemble's embedding repeats itself, so the index keeps only what tells near cases apart."""
+    some = sample[sample_rows(len(sample), 2000)]
+    steps = (sample[faiss.knn(some, sample, 4)[1][:, 1:]] - some[:, None]).reshape(-1, sample.shape[1])
+    spreads = (steps.T @ steps, np.cov(some.T))
+    variances, directions = np.linalg.eigh(sum(spread / (np.trace(spread) or 1) for spread in spreads))
+    left_out = np.searchsorted(np.cumsum(variances), (1 - KEPT_VARIANCE) * variances.sum())
+    return np.ascontiguousarray(directions[:, min(left_out, len(variances) - 1) :], np.float32)
 
 
 def _write(index: Any, folder: Path) -> None:
@@ -157,9 +175,9 @@ def _recall_test(cases: Cases, queries: Array, k: int) -> Callable[[ExactIndex],
     reach = np.sort(distances_to(queries[:, None], cases.embeddings[truth]))[:, k - 1] + _TIE
 
     def recall(index: ExactIndex) -> float:
-        hits = sum(
-            (index.nearest(query, k).distances <= limit).sum() for query, limit in zip(queries, reach, strict=True)
-        )
+        # As when serving, which always fetches the candidates that familiarity needs.
+        found = np.array([index.nearest(query, CANDIDATES).distances[:k] for query in queries])
+        hits = (found <= reach[:, None]).sum()
         return float(hits / (k * len(queries)))
 
     return recall

@@ -27,6 +27,16 @@ def means(values: Array, draws: Array) -> Array:
     return np.einsum("ij,j->i", draws, np.where(known, values, 0)) / np.where(counts > 0, counts, np.nan)
 
 
+def shares(hits: Array, draws: Array) -> Array:
+    """As `means`, for 1, 0 and NaN. When all agree, Jeffreys' posterior replaces a falsely sure bootstrap."""
+    resampled = means(hits, draws)
+    if resampled[0] in {0.0, 1.0}:
+        count = (hits == hits).sum()
+        doubt = np.random.default_rng(0).beta(0.5, count + 0.5, len(draws) - 1)
+        resampled[1:] = np.abs(resampled[0] - doubt)
+    return resampled
+
+
 def auc(truth: Array, score: Array, draws: Array) -> Array:
     """Each resample's area under the ROC curve, with ties counted as half. `truth` is 1, 0 or NaN."""
     positives, negatives = np.flatnonzero(truth == 1), np.flatnonzero(truth == 0)

@@ -1,5 +1,6 @@
 """Draws the missing splits and the folds: seeded, stratified, and with groups kept together."""
 
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -57,17 +58,24 @@ def with_splits(dataset: Dataset) -> Dataset:
 
 
 def _drawn(cluster: Array, strata: Array, share: float, floor: int, most: int, seed: list[int]) -> Array:
-    sizes = np.bincount(cluster)
-    taken, owed = [], 0.0
-    for members in _shuffled_by_stratum(cluster, strata, seed):
-        count = sizes[members].sum()
-        owed += share * count  # what a stratum cannot give in whole groups passes to the next
-        quota = max(owed, floor if floor <= MOST_OF_A_CLASS * count else 0)
-        for member in members[1:].tolist():  # one always stays for training
-            if sizes[member] <= min(2 * quota, most) and sizes[member] <= count / 2:
-                taken.append(member)
-                quota, owed, most = quota - sizes[member], owed - sizes[member], most - sizes[member]
-        owed = max(owed, -0.5)
+    """Takes each cluster in turn if that brings the strata's counts nearer to their quotas."""
+    totals = np.bincount(strata)
+    quotas = np.diff(np.round(np.cumsum(share * totals)), prepend=0)  # rounded so that they add up
+    wanted = np.maximum(quotas, floor * (floor <= MOST_OF_A_CLASS * totals)).tolist()
+    spare = (totals // 2).tolist()  # half of every stratum stays for training
+    members: dict[int, Counter[int]] = defaultdict(Counter)
+    for number, stratum in zip(cluster.tolist(), strata.tolist(), strict=True):
+        members[number][stratum] += 1
+    taken = []
+    for number in np.random.default_rng(seed).permutation(list(members)).tolist():
+        counts = members[number]
+        gain = sum(wanted[stratum] ** 2 - (wanted[stratum] - count) ** 2 for stratum, count in counts.items())
+        if gain > 0 and counts.total() <= most and all(count <= spare[stratum] for stratum, count in counts.items()):
+            taken.append(number)
+            most -= counts.total()
+            for stratum, count in counts.items():
+                wanted[stratum] -= count
+                spare[stratum] -= count
     return np.isin(cluster, taken)
 
 

@@ -26,6 +26,7 @@ class Table:
     notices: list[Notice]
     _grid: Grid
     _header_line: int
+    _usual_width: int  # 0 where the writer leaves out empty cells at the end of a row
 
     def has(self, column: str) -> bool:
         return name_key(column) in map(name_key, self.header)
@@ -63,6 +64,8 @@ class Table:
                 continue
             if any(map(str.strip, cells[width:])):
                 fault = f"It has {len(cells)} cells, and the header has {width}. Is a separator in a cell unquoted?"
+            elif len(cells) < self._usual_width and not fault:
+                fault = f"It has only {len(cells)} cells, where other rows have {self._usual_width}."
             yield Row(line, cells[:width] + [""] * (width - len(cells)), fault)
 
 
@@ -90,4 +93,9 @@ def open_table(
             else set()
         )
         decimal = "" if {".", ","} <= marks else "." if "." in marks else "?" if "," in marks else ""
-    return Table(path, header, Source(path.parent, decimal), grid.notices, grid, head[place].line)
+    filled = [row.cells for row in head[place + 1 :] if any(row.cells)]
+    short = sum(len(cells) < len(header) for cells in filled)
+    trimmed = short > len(filled) / 2 or (short > 1 and all(cells[-1] for cells in filled))
+    return Table(
+        path, header, Source(path.parent, decimal), grid.notices, grid, head[place].line, 0 if trimmed else len(header)
+    )

@@ -11,7 +11,7 @@ import numpy as np
 from casewise_index.arrays import Array, known_mean
 from casewise_index.cells import Decimal, category_key, distinct_names
 from casewise_index.errors import DataError, Notice, quoted
-from casewise_index.statistics import auc, conformal_floor, means
+from casewise_index.statistics import auc, conformal_floor, means, shares
 from casewise_index.targets.base import Label
 
 MOST_CLASSES = 1000
@@ -63,15 +63,15 @@ class Classes(Label):
 
     def merged(self, values: Array) -> Array:
         """The commonest class; unknown when there is a tie."""
-        shares = self.mean(values)
-        clear = shares.max() > 0 and (shares == shares.max()).sum() == 1
-        return np.array([shares.argmax() if clear else np.nan])
+        votes = self.mean(values)
+        clear = votes.max() > 0 and (votes == votes.max()).sum() == 1
+        return np.array([votes.argmax() if clear else np.nan])
 
     def average(self, values: Array, weights: Array) -> Array:
         queries, classes = len(values), len(self.names)
         slots = np.fmax(values[..., 0], 0).astype(np.intp) + classes * np.arange(queries)[:, None]
-        shares = np.bincount(slots.ravel(), weights.ravel(), queries * classes).reshape(queries, classes)
-        return np.minimum(shares, 1)
+        votes = np.bincount(slots.ravel(), weights.ravel(), queries * classes).reshape(queries, classes)
+        return np.minimum(votes, 1)
 
     def distances(self, left: Array, right: Array) -> Array:
         return np.sign(np.abs(left - right.T))
@@ -97,10 +97,10 @@ class Classes(Label):
         right, known = self.correct(values, voted), self.known(values)
         sensitivities, areas = {}, {}
         for code, name, rows in self._present(values):
-            sensitivities[f"sensitivity/{name}"] = means(right[rows], draws[:, rows])
+            sensitivities[f"sensitivity/{name}"] = shares(right[rows], draws[:, rows])
             areas[f"auc/{name}"] = auc(np.where(known, rows, np.nan), np.nan_to_num(voted[:, code]), draws)
         overall = {
-            "accuracy": means(right, draws),
+            "accuracy": shares(right, draws),
             "balanced_accuracy": known_mean(np.array(list(sensitivities.values())), 0),
             "auc": known_mean(np.array(list(areas.values())), 0),
         }
@@ -134,8 +134,10 @@ class Classes(Label):
     def coverage(self, values: Array, voted: Array, bounds: Array, draws: Array) -> dict[str, Array]:
         inside = self._in_set(voted, bounds)
         covered = inside[np.arange(len(values)), self.strata(values)]
-        by_class = {f"coverage/{name}": means(covered[rows], draws[:, rows]) for _, name, rows in self._present(values)}
-        return {"coverage": means(covered, draws), "set_size": means(inside.sum(1), draws)} | by_class
+        by_class = {
+            f"coverage/{name}": shares(covered[rows], draws[:, rows]) for _, name, rows in self._present(values)
+        }
+        return {"coverage": shares(covered, draws), "set_size": means(inside.sum(1), draws)} | by_class
 
     def _with_share(self, decision: dict[str, Any]) -> str:
         return f"{decision['value']} ({decision['probabilities'][decision['value']]:.0%} of the vote)"

@@ -8,7 +8,7 @@ import numpy as np
 
 from casewise_index.arrays import Array
 from casewise_index.errors import Notice
-from casewise_index.statistics import conformal_floor, means
+from casewise_index.statistics import conformal_floor, means, shares
 from casewise_index.targets.base import Label, figure
 from casewise_index.targets.scores import Scores
 
@@ -34,7 +34,7 @@ class Number(Scores, Label):
         return {
             "mae": means(gaps, draws),
             "rmse": np.sqrt(means(gaps**2, draws)),
-            "binned_accuracy": means(bins == 0, draws),
+            "binned_accuracy": shares(bins == 0, draws),
             "binned_mae": means(bins, draws),
         }
 
@@ -51,7 +51,7 @@ class Number(Scores, Label):
 
     def coverage(self, values: Array, voted: Array, bounds: Array, draws: Array) -> dict[str, Array]:
         covered = (np.abs(values - voted) <= bounds)[:, 0]
-        return {"coverage": means(covered, draws), "interval_width": means(2 * bounds[:, 0], draws)}
+        return {"coverage": shares(covered, draws), "interval_width": means(2 * bounds[:, 0], draws)}
 
     def verdict(self, decision: dict[str, Any]) -> str:
         text = f"Predicted {self.columns[0]} is {figure(decision['value'])}"

@@ -41,7 +41,7 @@ def decode(data: bytes, side: int, limits: Limits) -> Decoded:
             return _decode_opened(opened, side, limits)
     except InputError:
         raise
-    except Image.DecompressionBombError as error:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise InputError(f"The picture declares over {limits.pixels:,} pixels, the limit.", "too_large") from error
     except UnidentifiedImageError as error:
         found = "This is a PDF, not a picture" if data.startswith(b"%PDF") else "This is not a readable picture"

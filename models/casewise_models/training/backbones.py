@@ -17,7 +17,7 @@ from casewise_models.progress import say
 from casewise_models.runner import Runner
 from casewise_models.training.export import to_onnx
 
-_FILES = ["config.json", "preprocessor_config.json", "model*.safetensors", "model.safetensors.index.json"]
+_FILES = ("config.json", "model.safetensors", "preprocessor_config.json")
 
 
 class Backbone(nn.Module):
@@ -77,7 +77,7 @@ def weights_identity(name: str) -> Any:
     """Changes when the files behind a backbone's name do."""
     if name == SCRATCH:
         return name
-    files = sorted(file for pattern in _FILES for file in _folder(name).glob(pattern))
+    files = [file for pattern in _FILES for file in _folder(name).glob(pattern)]
     return [(file.resolve().name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
@@ -106,7 +106,7 @@ def load_backbone(options: dict[str, Any]) -> Backbone:
     except (OSError, ValueError, KeyError, TypeError, RuntimeError) as error:
         raise DataError(
             f"The backbone {quoted(name, 200)} cannot be used: {str(error).partition(chr(10))[0]} "
-            "It needs config.json, preprocessor_config.json and safetensors weights of a vision model that "
+            "It needs config.json, preprocessor_config.json and model.safetensors of a vision model that "
             f"transformers knows without remote code, and must take pictures of size {options['size']}."
         ) from None
     return backbone
@@ -116,18 +116,20 @@ def load_backbone(options: dict[str, Any]) -> Backbone:
 def _folder(name: str) -> Path:
     if Path(name).is_dir():
         return Path(name)
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     if not sys.stderr.isatty():
         disable_progress_bars()
     try:
-        return Path(snapshot_download(name, allow_patterns=_FILES))
+        files = [Path(hf_hub_download(name, file)) for file in _FILES]
     except Exception as error:  # the hub's client raises its own errors and its HTTP library's
         raise DataError(
-            f"The backbone {quoted(name, 200)} is not a folder, and Hugging Face did not provide it "
+            f"The backbone {quoted(name, 200)} is not a folder, and Hugging Face did not provide its "
+            f"{', '.join(_FILES)} "
             f'({type(error).__name__}). Check the name, give a local folder, or use backbone = "{SCRATCH}".'
         ) from None
+    return files[0].parent
 
 
 def _pool_pretrained(body: Any, pixels: Tensor) -> Tensor:

@@ -92,8 +92,8 @@ class _Tuner:
         if not self._finished(done):
             size, folder = self.options["size"], self.checkpoint.parent
             with tempfile.TemporaryFile(dir=folder) as first, tempfile.TemporaryFile(dir=folder) as second:
-                pictures = _decoded(first, spec, round(size * STORED_SCALE), values)
-                held = _decoded(second, spec, size, [values[row] for row in self.held.tolist()])
+                pictures = _decoded(first, spec, round(size * STORED_SCALE), values, "training pictures")
+                held = _decoded(second, spec, size, [values[row] for row in self.held.tolist()], "held-out pictures")
                 while not self._finished(done):
                     done += 1
                     self._epoch(done, pictures)
@@ -190,11 +190,11 @@ def _terms(method: str) -> dict[Term, float]:
     return {term: PAIR_WEIGHT if term.startswith("pair") else 1.0 for term in terms}
 
 
-def _decoded(file: Any, spec: InputSpec, side: int, values: Sequence[Any]) -> PixelFile:
+def _decoded(file: Any, spec: InputSpec, side: int, values: Sequence[Any], what: str) -> PixelFile:
     reader = ImageInput(spec.updated(size=side), Limits(), 1)
 
     def pictures() -> Any:
-        with progress("Decoding pictures", len(values)) as advance:
+        with progress(f"Decoding {what}", len(values)) as advance:
             for value in values:
                 yield reader.pixels(reader.read(value))
                 advance(1)

@@ -23,7 +23,7 @@ from casewise_models.training.tuning import Tuner, sampled_folds
 
 MEMBERS = 5
 LINEAR_TWINS_UP_TO = 1000  # rows
-PAIR_WEIGHT = 0.1  # beside the vote's own loss
+PAIR_WEIGHT = 0.05  # beside the vote's own loss
 _CHUNK = 8192
 _NO_FOLD = -2
 
@@ -96,13 +96,14 @@ class _Run:
 
         # Trees add nothing to a backbone's features, and are slow on so many dense columns.
         self.has_forest = self.is_ensemble and all(block.scaling != "activations" for block in blocks)
+        self.usual_mix = Mix(0.5, 0.25, 0.25) if self.has_forest else Mix(0.5, 0.5)
         self.fixed_parts = [[plain_part(plain)] if self.is_ensemble else [] for _ in range(self.fold_count)]
         if self.has_forest:
             for fold, fixed in enumerate(self.fixed_parts):
                 fixed.append(forest_part(self._forest(lesson.folds != fold, share=0.4), self.features))
 
         many = max(len(target.names) for target in (lesson.label, lesson.explanation) if target) > 24
-        width = lesson.settings.embedding or (64 if not self.is_ensemble else 32 if many else 16)
+        width = lesson.settings.embedding or (64 if not self.is_ensemble else 32 if many or twins else 16)
         hidden = [128] if lesson.settings.hidden is None else lesson.settings.hidden
         length = float(self.inputs.square().sum(1).mean().sqrt())
         self.members = Members(len(self.held_by), [self.inputs.shape[1], *hidden, width], length, linear_twins=twins)
@@ -124,7 +125,7 @@ class _Run:
         tuner = Tuner(self.lesson, sampled_folds(self.lesson, self.fold_count, 2000, 20_000))
         with torch.no_grad():
             cosines = self._cosines(tuner)
-        mix = tuner.best_mix(cosines, self._mixes()) if self.is_ensemble else Mix(1)
+        mix = tuner.best_mix(cosines, self.usual_mix, self._mixes()) if self.is_ensemble else Mix(1)
         voter = tuner.best_voter(tuner.hear(cosines, mix))
         if not self.is_ensemble:
             self.members.keep_first()
@@ -154,5 +155,5 @@ class _Run:
             answers = self.objective.answers(self.members(self.inputs[rows])[1:], terms)
             return self.lesson.errors(rows, *answers)
         cosines = self._cosines(tuner)
-        mixes = [Mix(0.5, 0.25, 0.25) if self.has_forest else Mix(0.5, 0.5)] if self.is_ensemble else []
+        mixes = [self.usual_mix] if self.is_ensemble else []
         return min((tuner.error(cosines, mix) for mix in [*mixes, Mix(1)]), key=np.mean)

@@ -15,7 +15,8 @@ from casewise_models.training.networks import Mix
 
 KS = (5, 10, 20, 30, 50)
 WIDTHS = (0.03, 0.05, 0.08, 0.12, 0.17, 0.23, 0.3, 0.35, 0.4, 0.47, 0.6)
-FEWER_NEIGHBOURS_WITHIN = 0.001  # a shorter answer is worth this share of the error
+CLEARLY = 2.5  # standard errors
+NEGLIGIBLE = 0.003  # as a share of a trivial answer's error
 
 
 class Fold(NamedTuple):
@@ -68,14 +69,17 @@ class Tuner:
             heard.distances[:, :k], self.lesson.labels[rows], self.lesson.explanations[rows]
         )
 
+    def _errors(self, heard: Heard, k: int, width: float) -> Array:
+        ballot = self.ballot(heard, k, width)
+        return self.lesson.errors(heard.rows, ballot.label, ballot.explanation)
+
     def best_width(self, heard: Heard, k: int) -> tuple[float, Array]:
         """The width, and each row's error with it. The error has one dip, so this walks downhill."""
         errors: dict[int, Array] = {}
 
         def error(position: int) -> float:
             if position not in errors:
-                ballot = self.ballot(heard, k, self.widths[position])
-                errors[position] = self.lesson.errors(heard.rows, ballot.label, ballot.explanation)
+                errors[position] = self._errors(heard, k, self.widths[position])
             return float(errors[position].mean())
 
         position = len(self.widths) * 2 // 3
@@ -86,28 +90,39 @@ class Tuner:
     def error(self, cosines: Sequence[Sequence[Tensor]], mix: Mix) -> Array:
         return self.best_width(self.hear(cosines, mix), self.most)[1]
 
-    def best_mix(self, cosines: Sequence[Sequence[Tensor]], mixes: list[Mix]) -> Mix:
-        """The mean of the mixes that the data cannot tell from the best, since the best of many is partly luck."""
-        errors = np.array([self.error(cosines, mix) for mix in mixes])
+    def best_mix(self, cosines: Sequence[Sequence[Tensor]], usual: Mix, others: list[Mix]) -> Mix:
+        """The usual mix unless another is clearly better, since the best of many is partly luck."""
+        errors = np.array([self.error(cosines, mix) for mix in others])
         best = errors[errors.mean(1).argmin()]
-        return Mix(*np.array(mixes)[[no_worse(each, best) for each in errors]].mean(0).tolist())
+        if _behind(self.error(cosines, usual), best, CLEARLY) <= 0:
+            return usual
+        return Mix(*np.array(others)[[no_worse(each, best) for each in errors]].mean(0).tolist())
 
     def best_voter(self, heard: Heard) -> Voter:
+        """The fewest neighbours that are surely as good as the most."""
         ks = [self.most] if self.lesson.settings.k else sorted({min(k, self.most) for k in KS})
         tried = {k: self.best_width(heard, k) for k in ks}
-        lowest = min(errors.mean() for _, errors in tried.values())
-        k = next(k for k in ks if tried[k][1].mean() <= lowest * (1 + FEWER_NEIGHBOURS_WITHIN))
-        voter = self.voter(self.lesson.settings.k or k, tried[k][0])
+        k = next(k for k in ks if _behind(tried[k][1], tried[self.most][1], -CLEARLY) <= NEGLIGIBLE)
+        # One member is noisier than the ensemble and wants a wider kernel, so the next narrower one gets a say.
+        width, errors = tried[k]
+        narrower = self.widths[max(0, self.widths.index(width) - 1)]
+        if no_worse(self._errors(heard, k, narrower), errors):
+            width = round((width + narrower) / 2, 6)
+        voter = self.voter(self.lesson.settings.k or k, width)
         if voter.explanation is None:
             return voter
         votes = self.ballot(heard, k, voter.width).explanation
         return replace(voter, explanation=voter.explanation.tuned(self.lesson.explanations[heard.rows], votes))
 
 
+def _behind(errors: Array, others: Array, standard_errors: float) -> float:
+    """How much larger the first errors are on the same rows, less this many standard errors."""
+    gaps = errors - others
+    return float(gaps.mean() - standard_errors * gaps.std() / np.sqrt(len(gaps)))
+
+
 def no_worse(errors: Array, best: Array) -> bool:
-    """Whether the same rows' errors are within a standard error of the best ones."""
-    behind = errors - best
-    return bool(behind.mean() <= behind.std() / np.sqrt(len(behind)))
+    return _behind(errors, best, 1) <= 0
 
 
 def _around(position: int, count: int) -> list[int]:
