@@ -3,7 +3,6 @@
 import sys
 
 import litserve
-import orjson
 from fastapi import Response
 
 from casewise import Explainer
@@ -18,10 +17,10 @@ class Api(litserve.LitAPI):
         self.explainer = Explainer.load(self.folder)
 
     def predict(self, request):
-        return self.explainer.explain_json(request["input"])
+        return self.explainer._encoded(request["input"], None)[0]  # the same quick path as Casewise's own server
 
     def encode_response(self, answer):
-        return Response(orjson.dumps(answer), media_type="application/json")  # as quick as Casewise's own
+        return Response(answer, media_type="application/json")
 
 
 if __name__ == "__main__":

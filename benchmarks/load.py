@@ -26,10 +26,8 @@ def post(path: str, body: bytes | dict) -> bytes:
     kind, body = (
         ("application/octet-stream", body) if isinstance(body, bytes) else ("application/json", orjson.dumps(body))
     )
-    return (
-        f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n\r\n".encode()
-        + body
-    )
+    headers = f"Host: localhost\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}"
+    return f"POST {path} HTTP/1.1\r\n{headers}\r\n\r\n".encode() + body
 
 
 def get(path: str) -> bytes:

@@ -30,7 +30,7 @@ BAD = [
 
 
 def prepare(store):
-    """Requests, each with its status or with the exact bytes of each version's answer."""
+    """Requests, each with its status or with each version's exact answer."""
     for name in ("olfaction", "melanoma"):
         version = (trained(name) / "current").read_text().strip()
         shutil.copytree(trained(name) / version, store / name / "1")
@@ -46,11 +46,11 @@ def prepare(store):
         Explainer.load(store / "melanoma"),
     )
     good = [
-        (post(ROUTE, {"input": row["smiles"]}), [orjson.dumps(each.explain_json(row["smiles"])) for each in versions])
+        (post(ROUTE, {"input": row["smiles"]}), [each.explain_json(row["smiles"]) for each in versions])
         for row in read_rows(TABLES["olfaction"])
     ]
     photos = [row["image"].read_bytes() for row in read_rows(TABLES["melanoma"])[:5]]
-    pool = good + BAD * 15 + [(post(PICTURES, photo), [orjson.dumps(pictures.explain_json(photo))]) for photo in photos]
+    pool = good + BAD * 15 + [(post(PICTURES, photo), [pictures.explain_json(photo)]) for photo in photos]
     return [pool[place] for place in np.random.default_rng(0).integers(len(pool), size=REQUESTS)]
 
 
@@ -59,7 +59,8 @@ def outcome(expected, status, body):
         return "lost"
     if isinstance(expected, int):
         return "refused rightly" if status == expected else "wrong"
-    return f"right, version {expected.index(body) + 1}" if body in expected else "wrong"
+    answer = orjson.loads(body)
+    return f"right, version {expected.index(answer) + 1}" if answer in expected else "wrong"
 
 
 def with_a_swap(store, plan):

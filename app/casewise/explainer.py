@@ -1,13 +1,15 @@
 """The one class that answers, for HTTP, the command line and Python alike."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from numbers import Integral
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import numpy as np
+import orjson
 
 from casewise.answers import Answer, Case, Failure, Gallery, ModelInfo
 from casewise.bundle import MANIFEST
@@ -24,6 +26,7 @@ from casewise_models.machine import cpu_quota
 from casewise_models.settings import MOST_NEIGHBOURS
 
 NEAREST_OF_GALLERY = 3
+RECORDS_KEPT = 2048
 Json = dict[str, Any]
 
 
@@ -34,8 +37,7 @@ class Explainer:
         """Use `Explainer.load`."""
         self._loaded = loaded
         self._ref = {"name": loaded.name, "version": loaded.version}
-        self._picture_url = f"/v1/models/{loaded.name}/case/picture?version={loaded.version}&id="
-        self._has_pictures = loaded.reader.has_pictures
+        self._record = _open_records(loaded)
         self._selections = loaded.manifest.selections()
         prototypes, criticisms = merged(self._selections)
         self._prototypes = [(row, {"scope": scope}) for row, scope in prototypes.items()]
@@ -58,7 +60,7 @@ class Explainer:
 
     def explain(self, input: Any, k: int | None = None) -> Answer:
         """`input` is a SMILES, InChI or molblock; a picture as bytes, base64 or a `Path`; or a dict of features."""
-        return Answer.model_validate(self.explain_json(input, k))
+        return Answer.model_validate_json(self._encoded(input, k)[0])
 
     def explain_batch(self, inputs: Iterable[Any], k: int | None = None) -> list[Answer | Failure]:
         """In order, each as if sent alone. A refused input is a `Failure` in its slot."""
@@ -74,7 +76,11 @@ class Explainer:
         return results
 
     def explain_json(self, input: Any, k: int | None = None) -> Json:
-        """The answer as plain dicts and lists, exactly as the service sends it. This is the quicker form."""
+        """The answer as plain dicts and lists, exactly as the service sends it."""
+        return orjson.loads(self._encoded(input, k)[0])
+
+    def _encoded(self, input: Any, k: int | None) -> tuple[bytes, bool]:
+        """The answer as JSON, and whether the input is unfamiliar. The service sends these bytes as they are."""
         _check_k(k)
         loaded = self._loaded
         reader, evidence, voter = loaded.reader, loaded.evidence, loaded.evidence.voter
@@ -93,8 +99,8 @@ class Explainer:
         summary = summary_of(voter, prediction, explanation, trust, len(neighbours))
         apart = distances_to(embedding, self._gallery_embeddings)
         contrast = evidence.contrast(embedding, hearing)
-        return {
-            "model": dict(self._ref),
+        answer = {
+            "model": self._ref,
             "input": reading.shown,
             "prediction": prediction,
             "explanation": explanation and explanation | {"summary": summary},
@@ -102,12 +108,13 @@ class Explainer:
             "neighbors": neighbours,
             "prototypes": self._nearest(self._prototypes, apart[: len(self._prototypes)]),
             "criticisms": self._nearest(self._criticisms, apart[len(self._prototypes) :]),
-            "contrast": self._case(int(contrast.rows[0])) | {"distance": float(contrast.distances[0])}
+            "contrast": self._case(int(contrast.rows[0]), {"distance": float(contrast.distances[0])})
             if len(contrast.rows)
             else None,
             "trust": trust,
             "warnings": reading.warnings + warnings_of(loaded, prediction, trust, k, len(neighbours)),
         }
+        return orjson.dumps(answer), trust is not None and not trust["familiar"]
 
     def prototypes(self, label: str | None = None) -> Gallery:
         """All prototypes and criticisms, or those chosen within one class (low, middle or high for a number)."""
@@ -125,34 +132,30 @@ class Explainer:
                 (row, {"scope": label, "witness": w}) for row, w in zip(chosen.criticisms, chosen.witness, strict=True)
             ]
         gallery = {
-            "prototypes": [self._case(row) | extra for row, extra in prototypes],
-            "criticisms": [self._case(row) | extra for row, extra in criticisms],
+            "prototypes": [self._case(row, extra) for row, extra in prototypes],
+            "criticisms": [self._case(row, extra) for row, extra in criticisms],
         }
-        return Gallery.model_validate({"model": self._ref, "label": label} | gallery)
+        return Gallery.model_validate_json(orjson.dumps({"model": self._ref, "label": label} | gallery))
 
     def case(self, id: str) -> Case:
         """A training case. Calibration and test cases are never served."""
-        return Case.model_validate(self._case(self._loaded.row_of(id)))
+        return Case.model_validate_json(self._record(self._loaded.row_of(id)) + b"}")
 
-    def _case(self, row: int) -> Json:
-        case = self._loaded.evidence.cases.record(row)
-        case_id = case["id"]
-        safe = case_id if case_id.isascii() and case_id.isalnum() else quote(case_id, safe="")
-        case["picture"] = self._picture_url + safe if self._has_pictures else None
-        return case
+    def _case(self, row: int, extra: Json) -> orjson.Fragment:
+        """Cases are stored as JSON, and go into an answer without being parsed."""
+        return orjson.Fragment(b"%b,%b" % (self._record(row), orjson.dumps(extra)[1:]))
 
-    def _neighbours(self, hearing: Hearing, features: Array) -> list[Json]:
+    def _neighbours(self, hearing: Hearing, features: Array) -> list[orjson.Fragment]:
         weights, shares = hearing.ballot.weights[0].tolist(), hearing.ballot.explanation_weights[0].tolist()
         rows = hearing.found.rows[: len(weights)]
-        neighbours = [self._case(row) for row in rows.tolist()]
-        for case, distance, weight, share in zip(
-            neighbours, hearing.found.distances.tolist(), weights, shares, strict=False
-        ):
-            case["distance"], case["weight"], case["explanation_weight"] = distance, weight, share
+        extras = [
+            {"distance": distance, "weight": weight, "explanation_weight": share}
+            for distance, weight, share in zip(hearing.found.distances.tolist(), weights, shares, strict=False)
+        ]
         similarities = self._loaded.reader.similarities(features, self._loaded.evidence.cases.signatures[rows])
-        for case, similarity in zip(neighbours, similarities or (), strict=False):
-            case["similarity"] = similarity
-        return neighbours
+        for extra, similarity in zip(extras, similarities or (), strict=False):
+            extra["similarity"] = similarity
+        return list(map(self._case, rows.tolist(), extras))
 
     def _prediction(self, voted: Array, *, calibrated: bool) -> Json:
         label, calibration = self._loaded.evidence.voter.label, self._loaded.calibration
@@ -164,12 +167,23 @@ class Explainer:
             prediction["screening"] = calibration.screening.judge(voted) if calibrated else None
         return prediction
 
-    def _nearest(self, members: list[tuple[int, Any]], distances: Array) -> list[Json]:
-        places = np.argsort(distances, kind="stable")[:NEAREST_OF_GALLERY].tolist()
-        return [
-            self._case(members[place][0]) | members[place][1] | {"distance": float(distances[place])}
-            for place in places
-        ]
+    def _nearest(self, members: list[tuple[int, Any]], distances: Array) -> list[orjson.Fragment]:
+        nearest = sorted(zip(distances.tolist(), members, strict=True), key=itemgetter(0))[:NEAREST_OF_GALLERY]
+        return [self._case(row, extra | {"distance": distance}) for distance, (row, extra) in nearest]
+
+
+def _open_records(loaded: Loaded) -> Callable[[int], bytes]:
+    """Gives a row's JSON object with its picture's URL, less the closing brace."""
+    cases = loaded.evidence.cases
+    if not loaded.reader.has_pictures:
+        return lambda row: cases.records[row][:-2] + b',"picture":null'
+    url = f"/v1/models/{loaded.name}/case/picture?version={loaded.version}&id="
+
+    @lru_cache(RECORDS_KEPT)
+    def with_picture(row: int) -> bytes:
+        return cases.records[row][:-2] + b',"picture":' + orjson.dumps(url + quote(cases.record(row)["id"], safe=""))
+
+    return with_picture
 
 
 def _check_k(k: object) -> None:

@@ -40,6 +40,11 @@ def score_text(value: float) -> str:
     )
 
 
+def interval_text(interval: list[float]) -> str:
+    low, high = map(score_text, interval)
+    return "" if low == high else f"{low} to {high}"
+
+
 def score_rows(scores: dict[str, Any], most_listed: int = MOST_LISTED) -> Iterator[tuple[str, str, str, str]]:
     """Each score's name, value, interval and baseline."""
     for part, found in scores["model"].items():
@@ -47,7 +52,7 @@ def score_rows(scores: dict[str, Any], most_listed: int = MOST_LISTED) -> Iterat
         for name, score in found.items():
             if "/" not in name or len(columns) <= most_listed:
                 baseline = scores["baseline"].get(part, {}).get(name)
-                interval = " to ".join(map(score_text, score["interval"]))
+                interval = interval_text(score["interval"])
                 yield (
                     score_name(part, name),
                     score_text(score["value"]),

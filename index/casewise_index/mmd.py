@@ -60,6 +60,7 @@ def mmd_critic(
     witness = density - covered / len(chosen)
     strength = np.abs(witness)
     if standardised:
+        strength[witness < 0] /= 2  # these lie beside a prototype, and would crowd out the regions that have none
         strength /= np.sqrt(np.maximum(density, 1 / len(points)))
         strength /= strength[free].max(initial=0) or 1
     critics = _criticisms(kernel, strength, free, criticisms)

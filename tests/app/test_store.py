@@ -106,7 +106,8 @@ def test_a_full_disk_leaves_the_published_versions_whole(own_store, tmp_path):
 
 
 def test_a_writer_killed_mid_write_leaves_no_version_and_no_lock(own_store, tmp_path):
-    dying = "import os, casewise.job.assembly as a, casewise.cli.main as m; a.seal = lambda *_: os.kill(os.getpid(), 9); m.main()"
+    dying = "import os, casewise.job.assembly as a; a.seal = lambda *_: os.kill(os.getpid(), 9)\n"
+    dying += "from casewise.cli.main import main; main()"
     assert subprocess.run([sys.executable, "-c", dying, *adding(own_store, tmp_path, "a")]).returncode == -9
     assert Explainer.load(own_store / "rows").explain(QUERY).model.version == "1"
     cli(*adding(own_store, tmp_path, "a"))

@@ -26,7 +26,7 @@ def test_the_client_is_the_explainer_over_http(keyed_server, store, trained):
             assert good == explainer.explain(value) and isinstance(bad, Failure)
             assert client.prototypes(name) == explainer.prototypes()
         assert client.case("rows", "a/b c").id == "a/b c"
-        assert client.picture("odorants", "vanillin").startswith(b"<?xml")
+        assert client.picture("odorants", client.prototypes("odorants").prototypes[0].id).startswith(b"<?xml")
         with pytest.raises(ServiceError, match="ring 1") as refused:
             client.explain("odorants", "C1")
         assert (refused.value.status, refused.value.code) == (422, "invalid_molecule") and refused.value.request_id
@@ -40,7 +40,7 @@ def test_the_async_client_matches(server):
         "model": ("rows",),
         "prototypes": ("rows",),
         "case": ("rows", "007"),
-        "picture": ("odorants", "vanillin"),
+        "picture": ("odorants", server.explain("odorants", "C").json()["neighbors"][0]["id"]),
     }
 
     async def ask():

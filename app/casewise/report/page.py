@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from casewise.bundle import Manifest
 from casewise.report import charts
-from casewise.wording import score_name, score_rows, score_text, value_text
+from casewise.wording import interval_text, score_name, score_rows, score_text, value_text
 from casewise_index.arrays import sample_rows
 from casewise_index.evidence import Evidence
 from casewise_index.scoring import Outcomes
@@ -25,7 +26,14 @@ _PAGES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_PAGES.filters |= {"score": score_text, "value": value_text, "count": "{:,}".format, "percent": "{:.0%}".format}
+_PAGES.filters["breakable"] = lambda text: escape(text).replace("_", Markup("_<wbr>"))
+_PAGES.filters |= {
+    "interval": interval_text,
+    "score": score_text,
+    "value": value_text,
+    "count": "{:,}".format,
+    "percent": "{:.0%}".format,
+}
 
 
 def render_report(manifest: Manifest, evidence: Evidence, reader: Input, outcomes: Outcomes | None) -> str:

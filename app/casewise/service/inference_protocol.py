@@ -103,7 +103,7 @@ async def infer(request: Request, name: str, version: str | None = None) -> Resp
         k = plane.checked_k(k if k is None or type(k) is int else 0)
         items = _items(asked.inputs, body[end:], plane.settings.max_batch)
 
-        def answer(number: int, item: Any) -> dict[str, Any]:
+        def answer(number: int, item: Any) -> bytes:
             try:
                 return plane.answer(request, model, model.loaded.reader.from_wire(item), k)
             except InputError as error:
@@ -112,8 +112,8 @@ async def infer(request: Request, name: str, version: str | None = None) -> Resp
         answers = await plane.run(model, len(items), lambda: [answer(*item) for item in enumerate(items)])
 
     data = {
-        "prediction": [each["prediction"]["value"] for each in answers],
-        "answer": [orjson.dumps(each).decode() for each in answers],
+        "prediction": [orjson.loads(each)["prediction"]["value"] for each in answers],
+        "answer": [each.decode() for each in answers],
     }
     outputs = [
         {"name": output, "datatype": datatypes[output], "shape": [len(answers)], "data": data[output]}

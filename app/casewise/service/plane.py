@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import orjson
 from starlette.requests import Request
 
 from casewise.service.access import Keys, without_identities
@@ -59,14 +60,14 @@ class DataPlane:
             raise InputError(f"k must be from 1 to {self.settings.max_k}.", "invalid_k")
         return ks.pop() if ks else None
 
-    def answer(self, request: Request, model: Model, value: Any, k: int | None) -> dict[str, Any]:
-        """Runs in a lane's thread."""
+    def answer(self, request: Request, model: Model, value: Any, k: int | None) -> bytes:
+        """As JSON. Runs in a lane's thread."""
         state = request.scope["state"]
-        answer = model.explainer.explain_json(value, k)
+        answer, unfamiliar = model.explainer._encoded(value, k)
         if self._audit:
-            self._audit.record(state["request_id"], value, answer)
-        self.metrics.answer(model.loaded.name, bool(answer["trust"]) and not answer["trust"]["familiar"])
-        return answer if state["sees_cases"] else without_identities(answer)
+            self._audit.record(state["request_id"], value, orjson.loads(answer))
+        self.metrics.answer(model.loaded.name, unfamiliar)
+        return answer if state["sees_cases"] else orjson.dumps(without_identities(orjson.loads(answer)))
 
     def close(self) -> None:
         self._quick.close()

@@ -41,7 +41,7 @@ async def explain(request: Request, name: Name, version: Version = None, k: K = 
     async with plane.uploads.body_of(request) as body:
         (value,), body_k = await inputs_in(request, body, batch=False, takes_files=model.loaded.reader.heavy)
         k = plane.checked_k(k, body_k)
-        return json_response(await plane.run(model, 1, lambda: orjson.dumps(plane.answer(request, model, value, k))))
+        return json_response(await plane.run(model, 1, lambda: plane.answer(request, model, value, k)))
 
 
 @router.post(
@@ -54,7 +54,7 @@ async def explain_batch(request: Request, name: Name, version: Version = None, k
 
     def slot(value: Any) -> bytes:
         try:
-            return orjson.dumps(plane.answer(request, model, value, k))
+            return plane.answer(request, model, value, k)
         except InputError as error:
             plane.metrics.error(name, error.code)
             return orjson.dumps({"error": error.notice()})

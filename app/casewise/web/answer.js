@@ -17,7 +17,7 @@ function bars(values, { text, chosen, noun }) {
       track(span(chosen(name) ? "fill" : "fill faint", at(Math.min(0, value)), at(Math.max(0, value)))),
       element("span", { class: "number" }, text(value)),
     );
-  const shown = largestFirst(values).filter(([, value]) => text !== percent || value > 0);
+  const shown = largestFirst(values).filter(([, value], place) => text !== percent || value > 0 || place < 3);
   return firstOf(element("ul", { class: "bars" }), shown, BARS_SHOWN, bar, noun);
 }
 
@@ -38,11 +38,16 @@ function intervalOf({ prediction, neighbors }) {
   const all = [...interval, ...neighbors.map((found) => found.label)];
   const [low, high] = [Math.min(...all), Math.max(...all)];
   const at = (number) => (number - low) / (high - low || 1);
-  const dots = neighbors.map((found) => span("dot", at(found.label), at(found.label)));
+  const heaviest = Math.max(...neighbors.map((found) => found.weight));
+  const dots = neighbors.map(({ label, weight }) => {
+    const dot = span("dot", at(label), at(label));
+    dot.style.setProperty("--radius", `${1 + 6 * Math.sqrt(weight / heaviest)}px`);
+    return dot;
+  });
   return [
     element("p", {}, `${percent(coverage)} interval: `, element("b", {}, interval.map(figure).join(" to "))),
     element("div", { class: "range" }, track(span("fill faint", ...interval.map(at)), ...dots, span("needle", at(value), at(value)))),
-    element("p", { class: "ends quiet" }, element("span", {}, figure(low)), "dots: the similar cases", element("span", {}, figure(high))),
+    element("p", { class: "ends quiet" }, element("span", {}, figure(low)), "dots: cases, by weight", element("span", {}, figure(high))),
   ];
 }
 
@@ -51,7 +56,7 @@ function classesOf({ value, probabilities, set, coverage, screening }) {
   const listed = others.slice(0, 5).join(", ") + (others.length > 5 ? ` and ${others.length - 5} more` : "");
   return [
     ...bars(probabilities, { text: percent, chosen: (name) => name === value, noun: "classes" }),
-    set && element("p", {}, `At ${percent(coverage)} coverage, `, others.length ? `cannot rule out ${listed}.` : "the other classes are ruled out."),
+    set && element("p", {}, others.length ? `Also possible, at ${percent(coverage)} coverage: ${listed}.` : `No other class is in the ${percent(coverage)} set.`),
     screening &&
       element(
         "p",
@@ -91,7 +96,7 @@ function explanationPane({ explanation }) {
 export function answerView(answer, model, input) {
   const grid = (cases, more) => caseGrid(cases, model, { query: answer.input.features, ...more });
   const shownElsewhere = ["notice", "unfamiliar", "flagged"];
-  const contrast = model.label.classes ? "The most similar case of another class." : "The most similar case with a clearly different value.";
+  const contrast = model.label.classes ? "The nearest case of another class." : "The nearest with a clearly other value.";
   return [
     answer.trust?.familiar === false &&
       element(

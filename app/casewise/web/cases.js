@@ -43,11 +43,11 @@ function reasonOf({ explanation }, model) {
 }
 
 function card(found, model, query, heaviest) {
-  const name = [found.id, ...Object.values(found.fields ?? {})].filter(Boolean).join(" · ");
+  const fields = Object.entries(found.fields ?? {}).filter(([, text]) => text);
   const facts = [
     found.distance != null && `distance ${found.distance.toFixed(2)}`,
     found.similarity != null && `Tanimoto ${found.similarity.toFixed(2)}`,
-    found.witness != null && (found.witness > 0 ? "missed by the prototypes" : "overstated by the prototypes"),
+    found.witness != null && (found.witness > 0 ? "a missed kind" : "an overstated kind"),
   ];
   return element(
     "li",
@@ -59,10 +59,11 @@ function card(found, model, query, heaviest) {
       {},
       found.weight != null &&
         element("p", { class: "weight" }, track(span("fill", 0, found.weight / heaviest)), `${percent(found.weight)} of vote`),
-      element("strong", {}, typeof found.label === "number" ? `${model.label.columns[0]} ${figure(found.label)}` : found.label),
+      element("p", {}, element("strong", {}, figure(found.label)), typeof found.label === "number" && ` ${model.label.columns[0]}`),
       reasonOf(found, model),
-      name && element("p", { class: "name" }, name),
-      element("p", { class: "quiet" }, facts.filter(Boolean).join(" · ")),
+      found.id && element("p", { class: "name" }, /^[0-9]+$/.test(found.id) ? `case ${found.id}` : found.id),
+      ...fields.map(([column, text]) => element("p", {}, fields.length > 1 ? `${column}: ${text}` : text)),
+      element("p", { class: "quiet" }, facts.filter(Boolean).map((fact) => element("span", {}, fact))),
     ),
   );
 }

@@ -8,8 +8,14 @@ export function element(tag, attributes = {}, ...children) {
   return fill(made, ...children);
 }
 
+// Lets a long name such as seborrheic_keratosis wrap at its underscores.
+function breakable(child) {
+  if (typeof child !== "string") return child;
+  return child.split(/(?<=_)/).flatMap((part, place) => (place ? [document.createElement("wbr"), part] : part));
+}
+
 export function fill(parent, ...children) {
-  parent.replaceChildren(...children.flat().filter(Boolean));
+  parent.replaceChildren(...children.flat().filter(Boolean).flatMap(breakable));
   return parent;
 }
 
@@ -22,7 +28,7 @@ export function figure(value) {
 
 export function percent(share) {
   if (share > 0 && share < 0.005) return "<1%";
-  return share < 1 && share >= 0.995 ? ">99%" : `${Math.round(share * 100)}%`;
+  return share < 1 - 1e-9 && share >= 0.995 ? ">99%" : `${Math.round(share * 100)}%`;
 }
 
 export const largestFirst = (values) => Object.entries(values).sort((a, b) => b[1] - a[1]);
