@@ -55,13 +55,16 @@ def plain(saved):
             "gallery": [cases[model["gallery"][place]] for place in typical],
         }
 
-    if model["backbone"] is None:
+    if model["options"] is None:
         app.post("/explain")(lambda input=Body(embed=True): answer(all_descriptors(input)))  # noqa: B008
     else:
+        from casewise_models.training.backbones import load_backbone
+
+        backbone = load_backbone(model["options"])
 
         @app.post("/explain")
         def picture(data: bytes = Body(media_type="application/octet-stream")):
-            return answer(backbone_features(model["backbone"], model["size"], data))
+            return answer(backbone_features(backbone, model["options"]["size"], data))
 
     return app
 

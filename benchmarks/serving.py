@@ -77,8 +77,7 @@ def save_plain_model(name, path):
     network.forest = None
     model = {
         "network": network,
-        "backbone": backbone,
-        "size": manifest.input_state.get("size"),
+        "options": backbone and manifest.input_state,
         "k": voter.k,
         "cases": records,
     }

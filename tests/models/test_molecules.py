@@ -18,6 +18,10 @@ def features(text):
     return READER.features(READER.read(text))
 
 
+def ring_of_rings(count):
+    return "c98ccc(cc9)" + "c1ccc(cc1)" * (count - 2) + "c1ccc8cc1"
+
+
 def in_three_dimensions(smiles):
     molecule = Chem.AddHs(Chem.MolFromSmiles(smiles))
     AllChem.EmbedMolecule(molecule, randomSeed=0)
@@ -83,6 +87,8 @@ def test_an_inchi_that_may_move_a_hydrogen_says_so():
         ("C" * 201, "201 heavy atoms"),
         ("InChI=1S/C900H1802/c1-2", "900 heavy atoms"),
         (FULLERENE, "31 rings"),
+        (ring_of_rings(12), "ring of rings"),
+        (ring_of_rings(22), "ring of rings"),
         ("[Fe]" + "(C)" * 30, "neighbours"),
         (5, "as text"),
     ],
@@ -102,7 +108,9 @@ def test_a_salt_or_mixture_is_its_largest_organic_part_and_says_so(text, used):
     assert used in reading.warnings[0]["message"]
 
 
-@pytest.mark.parametrize("text", ["[Na+]", "[H][H]", "[U]", "NO", "N#N", "C[Hg]C", "[2H]O[2H]", "C" * 200])
+@pytest.mark.parametrize(
+    "text", ["[Na+]", "[H][H]", "[U]", "NO", "N#N", "C[Hg]C", "[2H]O[2H]", "C" * 200, ring_of_rings(8)]
+)
 def test_odd_molecules_have_finite_features(text):
     assert np.isfinite(features(text)).all()
 

@@ -1,5 +1,6 @@
 """Puts the FastAPI application together."""
 
+import gc
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -34,6 +35,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        gc.freeze()  # what start-up made is here to stay, so collections need not walk it
         stop = threading.Event()
         threading.Thread(target=plane.models.watch, args=(settings.reload_seconds, stop), daemon=True).start()
         yield
@@ -48,11 +50,12 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         lifespan=lifespan,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # traces would carry URLs, which name cases
         exception_handlers=dict.fromkeys((CasewiseError, RequestValidationError, HTTPException), _refuse),
     )
     app.state.plane = plane
-    for part in (routes, pages, inference_protocol):
-        app.include_router(part.router)
+    # One flat list, the busiest route first, is matched more quickly than included routers are.
+    app.router.routes[:0] = [route for part in (routes, pages, inference_protocol) for route in part.router.routes]
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -109,7 +109,7 @@ async def infer(request: Request, name: str, version: str | None = None) -> Resp
             except InputError as error:
                 raise InputError(f"Item {number}: {error}", error.code) from None
 
-        answers = await plane.run(model, len(items), lambda: [answer(*item) for item in enumerate(items)])
+        answers = await plane.run(model, items, lambda: [answer(*item) for item in enumerate(items)])
 
     data = {
         "prediction": [orjson.loads(each)["prediction"]["value"] for each in answers],

@@ -1,4 +1,4 @@
-"""Bounded queues in front of the threads that do the work, so that the event loop stays free for probes."""
+"""Bounded queues in front of the work, so that probes are answered however much is waiting."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,18 +15,36 @@ def overloaded() -> CasewiseError:
 
 
 class Lane:
-    def __init__(self, threads: int, most_waiting: int) -> None:
-        self._pool = ThreadPoolExecutor(threads, "casewise")
-        self._room = most_waiting
+    """Runs work on the event loop, one piece at a time, and lets the loop serve its sockets in between.
+
+    For work of milliseconds that holds Python's lock anyway: handing it to a thread costs a third of the throughput.
+    """
+
+    def __init__(self, most_waiting: int) -> None:
+        self._room, self._turn = most_waiting, asyncio.Lock()
 
     async def run(self, work: Callable[[], T]) -> T:
         if not self._room:
             raise overloaded()
         self._room -= 1
         try:
-            return await asyncio.wrap_future(self._pool.submit(work))
+            return await self._in_turn(work)
         finally:
             self._room += 1
+
+    async def _in_turn(self, work: Callable[[], T]) -> T:
+        async with self._turn:
+            await asyncio.sleep(0)
+            return work()
+
+
+class ThreadedLane(Lane):
+    def __init__(self, threads: int, most_waiting: int) -> None:
+        super().__init__(most_waiting)
+        self._pool = ThreadPoolExecutor(threads, "casewise")
+
+    async def _in_turn(self, work: Callable[[], T]) -> T:
+        return await asyncio.wrap_future(self._pool.submit(work))
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)

@@ -8,7 +8,7 @@ from starlette.requests import Request
 
 from casewise.service.access import Keys, without_identities
 from casewise.service.bodies import Uploads
-from casewise.service.lanes import Lane
+from casewise.service.lanes import Lane, ThreadedLane
 from casewise.service.logs import AuditLog
 from casewise.service.metrics import Metrics
 from casewise.service.registry import Model, Registry
@@ -29,9 +29,8 @@ class DataPlane:
         self.models = Registry(Store(settings.store), limits, threads=1)
         self.keys, self.uploads, self.metrics = Keys(settings), Uploads(settings), Metrics(self.models)
         self._audit = AuditLog(settings.audit_log, settings.audit_key or "") if settings.audit_log else None
-        # A molecule or a row holds Python's lock for most of its time, so a second quick thread would only wait.
-        self._quick = Lane(1, settings.max_queue)
-        self._slow = Lane(settings.threads or max(1, cpu_quota() // settings.workers), settings.max_queue)
+        self._quick = Lane(settings.max_queue)
+        self._slow = ThreadedLane(settings.threads or max(1, cpu_quota() // settings.workers), settings.max_queue)
 
     async def model(self, request: Request, name: str, version: str | None) -> Model:
         """Checks the key first, so that a stranger cannot even learn which models there are."""
@@ -41,13 +40,12 @@ class DataPlane:
         state["model"], state["version"] = name, model.loaded.version
         return model
 
-    async def run(self, model: Model, count: int, work: Callable[[], T]) -> T:
-        """Pictures and batches queue apart from single molecules and rows."""
-        if count > self.settings.max_batch:
-            raise InputError(
-                f"A batch may hold {self.settings.max_batch} inputs, and this has {count}.", "batch_too_large"
-            )
-        return await (self._slow if count > 1 or model.loaded.reader.heavy else self._quick).run(work)
+    async def run(self, model: Model, values: list[Any], work: Callable[[], T]) -> T:
+        """Pictures, batches and large molecules go to threads, and queue apart from the quick inputs."""
+        if len(values) > (most := self.settings.max_batch):
+            raise InputError(f"A batch may hold {most} inputs, and this has {len(values)}.", "batch_too_large")
+        quick = len(values) == 1 and model.loaded.reader.is_quick(values[0])
+        return await (self._quick if quick else self._slow).run(work)
 
     async def run_slow(self, work: Callable[[], T]) -> T:
         return await self._slow.run(work)
@@ -61,7 +59,7 @@ class DataPlane:
         return ks.pop() if ks else None
 
     def answer(self, request: Request, model: Model, value: Any, k: int | None) -> bytes:
-        """As JSON. Runs in a lane's thread."""
+        """As JSON. Called from a lane."""
         state = request.scope["state"]
         answer, unfamiliar = model.explainer._encoded(value, k)
         if self._audit:
@@ -70,7 +68,6 @@ class DataPlane:
         return answer if state["sees_cases"] else orjson.dumps(without_identities(orjson.loads(answer)))
 
     def close(self) -> None:
-        self._quick.close()
         self._slow.close()
 
 

@@ -41,7 +41,7 @@ async def explain(request: Request, name: Name, version: Version = None, k: K = 
     async with plane.uploads.body_of(request) as body:
         (value,), body_k = await inputs_in(request, body, batch=False, takes_files=model.loaded.reader.heavy)
         k = plane.checked_k(k, body_k)
-        return json_response(await plane.run(model, 1, lambda: plane.answer(request, model, value, k)))
+        return json_response(await plane.run(model, [value], lambda: plane.answer(request, model, value, k)))
 
 
 @router.post(
@@ -62,9 +62,7 @@ async def explain_batch(request: Request, name: Name, version: Version = None, k
     async with plane.uploads.body_of(request) as body:
         values, body_k = await inputs_in(request, body, batch=True, takes_files=model.loaded.reader.heavy)
         k = plane.checked_k(k, body_k)
-        return json_response(
-            await plane.run(model, len(values), lambda: b'{"results":[%s]}' % b",".join(map(slot, values)))
-        )
+        return json_response(await plane.run(model, values, lambda: b'{"results":[%s]}' % b",".join(map(slot, values))))
 
 
 @router.post(

@@ -144,6 +144,10 @@ class Input(ABC):
         """What a client needs to know to send this input."""
         return {"kind": self.spec.kind, "columns": self.columns}
 
+    def is_quick(self, value: Any) -> bool:
+        """Whether this input is sure to take only milliseconds."""
+        return not self.heavy
+
     def digest(self, value: Any) -> str:
         """Names a heavy input in the cache, without the work of reading it."""
         raise NotImplementedError

@@ -15,6 +15,7 @@ from casewise_models.inputs.descriptors import NAMES, descriptors
 from casewise_models.inputs.structures import read_structure
 
 BITS = 2048
+QUICK_CHARACTERS = 120
 _MORGAN = rdFingerprintGenerator.GetMorganGenerator(radius=2, fpSize=BITS, includeChirality=True)
 
 
@@ -38,6 +39,9 @@ class MoleculeInput(Input):
                 f"RDKit cannot read this molecule: {str(error).splitlines()[0]}.", "invalid_molecule"
             ) from None
         return Reading(molecule, {"canonical": canonical}, canonical, notices)
+
+    def is_quick(self, value: Any) -> bool:
+        return not isinstance(value, str | bytes) or len(value) <= QUICK_CHARACTERS
 
     def features(self, reading: Reading) -> Array:
         features = np.empty(len(NAMES) + BITS, np.float32)

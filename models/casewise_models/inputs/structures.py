@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter, defaultdict
 from typing import Any
 
 from rdkit import Chem, RDLogger
@@ -13,6 +14,7 @@ RDLogger.DisableLog("rdApp.*")  # its messages quote the input, which must stay 
 # RDKit cannot be interrupted, so these bound its work before any slow step.
 MOST_RINGS = 24
 MOST_BONDS_PER_ATOM = 8
+MOST_EQUAL_ROUTES = 32  # gamma-cyclodextrin has this many
 CHARACTERS_PER_ATOM = 20
 MOLBLOCK_CHARACTERS_PER_ATOM = 500
 
@@ -158,6 +160,34 @@ def _check_size(molecule: Any, most_atoms: int) -> None:
         raise InputError(f"The molecule has over {4 * most_atoms} atoms, hydrogens included.", "too_large")
     if molecule.HasSubstructMatch(_CROWDED):
         raise InputError(f"An atom has more than {MOST_BONDS_PER_ATOM} neighbours, the limit.", "too_large")
+    if rings > 4 and _equal_routes(molecule) > MOST_EQUAL_ROUTES:
+        raise InputError(
+            "The molecule's rings are too interlocked: it is a cage, or a large ring of rings.", "too_large"
+        )
+
+
+def _equal_routes(molecule: Any) -> int:
+    """The most shortest routes between two atoms along ring bonds.
+
+    RDKit lists every way round a ring of rings, and a dozen of them take it a minute.
+    """
+    molecule = Chem.Mol(molecule)
+    Chem.FastFindRings(molecule)
+    beside = defaultdict(list)
+    for bond in molecule.GetBonds():
+        if bond.IsInRing():
+            beside[bond.GetBeginAtomIdx()].append(bond.GetEndAtomIdx())
+            beside[bond.GetEndAtomIdx()].append(bond.GetBeginAtomIdx())
+    most = 1
+    for start in beside:
+        seen, routes = {start}, Counter([start])
+        while routes:
+            further: Counter[int] = Counter()
+            for atom, count in routes.items():
+                further.update({other: count for other in beside[atom] if other not in seen})
+            seen.update(routes := further)
+            most = max(most, max(routes.values(), default=1))
+    return most
 
 
 def _sanitised(molecule: Any) -> Any:

@@ -18,6 +18,7 @@ MOST_INPUTS = 256  # wider inputs are reduced to their principal components
 PLAIN_WIDTH = 96
 SPARE_DIRECTIONS = 8
 MOST_BINS, BINS_IN_ALL = 32, 1024
+NOVELTY = 4.0  # lying where no training case varies is stranger than lying far out where they do
 GAIN = 5.0  # suits the size of Adam's steps
 
 
@@ -30,6 +31,8 @@ class Scaler(nn.Module):
     scale: Tensor
     limit: Tensor
     basis: Tensor
+    blank: Tensor
+    blank_projected: Tensor
     varying: Tensor
     chosen: Tensor
     chosen_centre: Tensor
@@ -50,6 +53,9 @@ class Scaler(nn.Module):
         self._keep(varying=np.flatnonzero(varying))
         self._fit_scales(sample, kinds, varying)
         self._fit_basis(self.scaled(torch.from_numpy(features[rows]))[1], lesson.settings.seed)
+        self._sparse = "counts" in kinds
+        blank = self.scaled(torch.zeros(1, len(kinds)))[1] * torch.from_numpy(kinds == "counts")
+        self._keep(blank=blank.numpy(), blank_projected=(blank @ self.basis).numpy())
         self._fit_bins(sample, np.flatnonzero(varying & (kinds == "measures")))
         self._log100 = lesson.settings.transform == "log100"
         self._selects = self._log100 or bool(lesson.settings.select_features)
@@ -143,16 +149,24 @@ class Scaler(nn.Module):
         wide = ((features - self.centre) * self.scale).clamp(-1e6, 1e6)
         return wide, wide.clamp(-self.limit, self.limit)
 
+    def _sparse_product(self, scaled: Tensor) -> Tensor:
+        """`scaled @ basis`, reading only the rows of the substructures that are there: a few dozen of thousands."""
+        change = scaled - self.blank
+        present = (change.abs().sum(0) > 0).nonzero()[:, 0]
+        return change.index_select(1, present) @ self.basis.index_select(0, present) + self.blank_projected
+
     def for_baselines(self, features: Tensor) -> Tensor:
         return self(features)[0] if self._selects else self.scaled(features)[1][:, self.varying]
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The trained layers' input; and the plain input, whose last column is the length of all that it leaves out."""
+        """The trained layers' input; and the plain input, whose last column measures all that it leaves out."""
         wide, scaled = self.scaled(features)
-        projected = scaled @ self.basis
+        projected = (
+            self._sparse_product(scaled) if self._sparse and torch.onnx.is_in_onnx_export() else scaled @ self.basis
+        )
         kept = projected[:, : self._spare + PLAIN_WIDTH]
         rest = (wide.square().sum(1, keepdim=True) - kept.square().sum(1, keepdim=True)).clamp(min=0).sqrt()
-        plain = torch.cat([kept, rest], 1)
+        plain = torch.cat([kept, NOVELTY * rest], 1)
         if self._selects:
             return (self._selected(features, scaled) - self.chosen_centre) * self.chosen_scale, plain
         inputs = projected[:, self._spare :]
