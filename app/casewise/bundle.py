@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from casewise_index.calibration import Calibration
+from casewise_index.cells import name_key
 from casewise_index.errors import BundleError
 from casewise_index.gallery import Selection
 from casewise_index.targets import restore_explanation, restore_label
@@ -41,6 +42,7 @@ class Manifest(BaseModel):
     vote: dict[str, Any]
     mix: dict[str, float]
     data_warnings: list[dict[str, str]]
+    merged: list[list[int]]  # hashed ids: of a replicate, and of the case that it went into
 
     # These follow from the cases, so every edit makes them afresh.
     counts: dict[str, int] = {}
@@ -50,6 +52,10 @@ class Manifest(BaseModel):
     scores: dict[str, Any] | None = None
     warnings: list[dict[str, str]] = []
     checksums: dict[str, str] = {}
+
+    @property
+    def id_column(self) -> str:
+        return name_key(self.recipe.get("data", {}).get("id", ""))
 
     def input_spec(self, folder: Path) -> InputSpec:
         backbone = folder / BACKBONE

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import math
 import random
 import time
 from collections.abc import Iterable
@@ -14,7 +15,7 @@ import orjson
 from pydantic import ValidationError
 
 from casewise.answers import Answer, Batch, Case, Failure, Gallery, ModelInfo, ModelList
-from casewise_index.errors import CasewiseError
+from casewise_index.errors import CasewiseError, InputError
 
 Input = str | bytes | Path | dict[str, Any]
 _RETRIED = {429, 502, 503, 504}
@@ -39,11 +40,10 @@ class _Requests:
 
     @staticmethod
     def _options(url: str, api_key: str | None, timeout: float) -> dict[str, Any]:
-        return {
-            "base_url": url,
-            "timeout": timeout,
-            "headers": {"Authorization": f"Bearer {api_key}"} if api_key else {},
-        }
+        key = (api_key or "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InputError("The API key must be printable ASCII.")
+        return {"base_url": url, "timeout": timeout, "headers": {"Authorization": f"Bearer {key}"} if key else {}}
 
     def _get(self, model: str, route: str = "", **query: Any) -> httpx.Request:
         return self._http.build_request("GET", _path(model, route), params=_given(query))
@@ -59,12 +59,12 @@ class _Requests:
 
     def _explain(self, model: str, input: Input, **query: Any) -> httpx.Request:
         value = input.read_bytes() if isinstance(input, Path) else input
-        return self._post(model, "/explain", value if isinstance(value, bytes) else {"input": value}, **query)
+        return self._post(model, "/explain", value if isinstance(value, bytes) else {"input": _finite(value)}, **query)
 
     def _batch(self, model: str, inputs: Iterable[Input], **query: Any) -> httpx.Request:
         if isinstance(inputs, str | bytes | dict):
             raise TypeError("explain_batch takes a list of inputs")
-        return self._post(model, "/explain/batch", {"inputs": list(inputs)}, **query)
+        return self._post(model, "/explain/batch", {"inputs": list(map(_finite, inputs))}, **query)
 
     def _wait_after(self, attempt: int, outcome: httpx.Response | httpx.TransportError) -> float:
         """How long to wait before the next attempt. Raises when there should be none."""
@@ -195,6 +195,13 @@ def _path(model: str, route: str) -> str:
 
 def _given(query: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in query.items() if value is not None}
+
+
+def _finite(value: Input) -> Input:
+    """JSON has no infinity, and as null it would pass for a missing value. As text, the service refuses it."""
+    if not isinstance(value, dict):
+        return value
+    return {name: str(cell) if cell in (math.inf, -math.inf) else cell for name, cell in value.items()}
 
 
 def _as_json(value: object) -> str:

@@ -51,7 +51,9 @@ class Explainer:
         if not folder.is_dir():
             raise NotFoundError(f"There is no model at {path}.", "model_not_found")
         if version is None and (folder / MANIFEST).exists():
-            return cls(Loaded.open(folder, Limits(), cpu_quota()))
+            if not Shelf(folder.parent).removals():
+                return cls(Loaded.open(folder, Limits(), cpu_quota()))
+            folder, version = folder.parent, folder.name  # it may have been withdrawn
         return cls(Loaded.from_shelf(Shelf(folder), None if version is None else str(version), Limits(), cpu_quota()))
 
     @property

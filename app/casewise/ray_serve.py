@@ -18,6 +18,7 @@ def build(arguments: dict[str, Any]) -> Any:
     options = {
         "num_replicas": replicas,
         "max_ongoing_requests": settings.max_queue,
+        "max_queued_requests": settings.max_queue,
         "logging_config": {"enable_access_log": False},
     }
     return serve.deployment(serve.ingress(partial(create_app, settings))(), name="casewise", **options).bind()

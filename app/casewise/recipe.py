@@ -101,6 +101,8 @@ class Recipe(_Section):
         roles = [*self.input.columns, self.label.column, *self.explanation_columns]
         if twice := [column for column, count in Counter(map(name_key, roles)).items() if count > 1]:
             raise ValueError(f"column {quoted(twice[0])} is named twice among the input, the label and the explanation")
+        if self.training.balance and LABEL_KINDS[self.label.kind].output != "one_of":
+            raise ValueError("balance needs a class label")
         if reason := self.cannot_train(self.training.method):
             raise ValueError(reason)
         return self

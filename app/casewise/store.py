@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from casewise.bundle import FOLDERS
+from casewise.bundle import FOLDERS, read_manifest
 from casewise_index.arrays import Array
 from casewise_index.cases import load_array
 from casewise_index.errors import BundleError, DataError, NotFoundError, quoted, suggestion
@@ -32,12 +32,13 @@ class Removals:
 
     ids: Array
     groups: Array
+    id_column: str
 
     def __bool__(self) -> bool:
         return bool(len(self.ids) or len(self.groups))
 
     def __or__(self, other: "Removals") -> "Removals":
-        return Removals(np.union1d(self.ids, other.ids), np.union1d(self.groups, other.groups))
+        return Removals(np.union1d(self.ids, other.ids), np.union1d(self.groups, other.groups), other.id_column)
 
     def cover(self, ids: Array, groups: Array) -> Array:
         return np.isin(ids, self.ids) | np.isin(groups, self.groups)
@@ -86,31 +87,32 @@ class Shelf:
     def removals(self) -> Removals:
         path = self.folder / "removed.json"
         try:
-            saved = json.loads(path.read_bytes()) if path.exists() else {"ids": [], "groups": []}
-            return Removals(
-                *(np.array([int(digest, 16) for digest in saved[key]], np.uint64) for key in ("ids", "groups"))
-            )
+            saved = json.loads(path.read_bytes()) if path.exists() else {"ids": [], "groups": [], "id_column": ""}
+            ids, groups = (np.array([int(digest, 16) for digest in saved[key]], np.uint64) for key in ("ids", "groups"))
+            return Removals(ids, groups, str(saved["id_column"]))
         except (OSError, ValueError, KeyError, TypeError):
             raise BundleError(f"{path} is damaged, so there is no telling which cases were removed.") from None
 
-    def identities(self, version: str) -> list[tuple[Array, Array]] | None:
-        """The hashed ids and groups of each split of a version; None if they cannot be read."""
+    def identities(self, version: str, id_column: str) -> list[tuple[Array, Array]] | None:
+        """The hashed ids and groups of each split. None if they cannot be read, or come from another id column."""
         folders = [self.folder / version / name for name in FOLDERS.values()]
         try:
+            if read_manifest(self.folder / version).id_column != id_column:
+                return None
             return [(load_array(folder / "ids.npy"), load_array(folder / "groups.npy")) for folder in folders]
-        except (OSError, ValueError, EOFError):
+        except (BundleError, OSError, ValueError, EOFError):
             return None
 
     def holds(self, version: str, removals: Removals) -> bool:
-        """Whether a version holds a removed case. One that cannot be read is taken to."""
+        """Whether a version holds a removed case. When there is no telling, it is taken to."""
         if not removals:
             return False
-        splits = self.identities(version)
+        splits = self.identities(version, removals.id_column)
         return splits is None or any(removals.cover(*split).any() for split in splits)
 
     def remember(self, removals: Removals) -> None:
         saved = {key: [f"{digest:016x}" for digest in getattr(removals, key).tolist()] for key in ("ids", "groups")}
-        write_whole(self.folder / "removed.json", json.dumps(saved).encode())
+        write_whole(self.folder / "removed.json", json.dumps(saved | {"id_column": removals.id_column}).encode())
 
     @contextmanager
     def locked(self) -> Iterator[None]:

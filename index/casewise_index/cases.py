@@ -16,6 +16,7 @@ import orjson
 from casewise_index.arrays import Array
 
 ARRAYS = ("embeddings", "plain", "labels", "explanations", "signatures", "ids", "groups", "keys")
+MAPPED_ABOVE = 32 * 2**20
 _CHUNK = 8192
 
 
@@ -25,9 +26,14 @@ def hashed(names: Iterable[str]) -> Array:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
+def is_worth_mapping(path: Path) -> bool:
+    """Workers share a mapped file, but die if someone overwrites it. So small files are read instead."""
+    return path.stat().st_size > MAPPED_ABOVE
+
+
 def load_array(path: Path) -> Array:
     # A plain view of the map: numpy's memmap class is several times slower to index.
-    return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    return np.asarray(np.load(path, mmap_mode="r" if is_worth_mapping(path) else None, allow_pickle=False))
 
 
 class ByRow(Protocol):
@@ -37,15 +43,19 @@ class ByRow(Protocol):
 class Blobs:
     """Byte strings in one file, with their offsets in another."""
 
-    def __init__(self, path: Path, *, mapped: bool = False) -> None:
+    def __init__(self, path: Path, *, held: bool = False) -> None:
         self._offsets = load_array(path.with_suffix(".offsets.npy")).data
         self._file = os.open(path, os.O_RDONLY)
         weakref.finalize(self, os.close, self._file)
-        self._map = mmap.mmap(self._file, 0, access=mmap.ACCESS_READ) if mapped and self._offsets[-1] else None
+        self._held: bytes | mmap.mmap = b""
+        if held:
+            self._held = (
+                mmap.mmap(self._file, 0, access=mmap.ACCESS_READ) if is_worth_mapping(path) else path.read_bytes()
+            )
 
     def __getitem__(self, row: int) -> bytes:
         start, end = self._offsets[row], self._offsets[row + 1]
-        return self._map[start:end] if self._map else os.pread(self._file, end - start, start)
+        return self._held[start:end] if self._held else os.pread(self._file, end - start, start)
 
     @staticmethod
     def write(path: Path, blobs: Iterable[bytes]) -> None:
@@ -76,7 +86,7 @@ class Cases:
     def open(cls, folder: Path) -> "Cases":
         arrays = {name: load_array(folder / f"{name}.npy") for name in ARRAYS}
         return cls(
-            **arrays, records=Blobs(folder / "records.jsonl", mapped=True), pictures=Blobs(folder / "pictures.bin")
+            **arrays, records=Blobs(folder / "records.jsonl", held=True), pictures=Blobs(folder / "pictures.bin")
         )
 
     def record(self, row: int) -> dict[str, Any]:

@@ -82,6 +82,8 @@ def scorecard(outcomes: Outcomes, label: Label, explanation: Target | None) -> S
     reasons = outcomes.explanation_votes
     if explanation and reasons is not None and explanation.known(outcomes.explanations).any():
         parts["explanation"] = explanation.scores(outcomes.explanations, reasons, draws)
+        if not (given := explanation.known(reasons)).all():
+            parts["explanation"]["share_given"] = shares(given, draws)
         right.append(explanation.correct(outcomes.explanations, reasons))
     if len(both := [each for each in right if each is not None]) == 2:
         parts["joint"] = {"accuracy": shares(both[0] * both[1], draws)}

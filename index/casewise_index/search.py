@@ -9,7 +9,7 @@ import faiss
 import numpy as np
 
 from casewise_index.arrays import Array, distances_to, sample_rows
-from casewise_index.cases import Cases, load_array
+from casewise_index.cases import Cases, is_worth_mapping, load_array
 from casewise_index.familiarity import CANDIDATES
 
 EXACT_UP_TO = 20_000
@@ -32,7 +32,8 @@ class Found(NamedTuple):
 class ExactIndex:
     def __init__(self, folder: Path, cases: Cases, description: dict[str, Any]) -> None:
         self._cases = cases
-        self._index = faiss.read_index(str(folder / "index.faiss"), faiss.IO_FLAG_MMAP_IFC)
+        path = folder / "index.faiss"
+        self._index = faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC if is_worth_mapping(path) else 0)
 
     def nearest(self, query: Array, k: int) -> Found:
         """At most k cases; FAISS's -1 for a missing one never comes out."""

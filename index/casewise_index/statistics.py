@@ -6,12 +6,15 @@ import numpy as np
 
 from casewise_index.arrays import Array
 
+FEWEST_GROUPS = 10
 _Z_95 = 1.959964
 
 
 def bootstrap_draws(groups: Array, resamples: int) -> Array:
     """How often each resample holds each case. Row 0 is the data itself; a group is drawn whole."""
     names, codes = np.unique(groups, return_inverse=True)
+    if len(names) < FEWEST_GROUPS:  # resampling so few would give intervals of almost no width
+        names = codes = np.arange(len(groups))
     generator = np.random.default_rng(0)
     draws = np.ones((resamples + 1, len(groups)), np.float32)
     for draw in draws[1:]:

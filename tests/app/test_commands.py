@@ -171,3 +171,12 @@ def test_what_stays_unloaded(store, code, absent):
         [sys.executable, "-c", f"import sys; {code}; print(*sys.modules)", store / "odorants"], text=True
     )
     assert not absent & set(listed.split())
+
+
+def test_evaluate_warns_of_a_training_patient_and_of_a_calibration_row(store, trained, tmp_path):
+    rows = making.read_table(trained / "rows.csv")
+    table = making.write_table(
+        tmp_path / "new.csv", [row | {"split": "test"} for row in (rows[20] | {"x": 3.21}, rows[220])]
+    )
+    warned = cli("evaluate", "rows", table, "--store", store).err
+    assert "with a train row" in warned and "with a validation row" in warned

@@ -1,5 +1,7 @@
 """What a table and a recipe go through before any training."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from tests.support import making
@@ -148,5 +150,9 @@ def test_drawn_splits_are_stratified_seeded_and_keep_groups_whole(tmp_path):
 def test_a_scaffold_never_straddles_a_split():
     rows = with_splits(dataset_of(HERE / "odorants.toml", group="scaffold")).rows
     assert set(rows.splits) == {"train", "validation", "test"}
-    assert (rows.groups == "c1ccccc1").sum() > 20
+    assert (
+        max(Counter(rows.hashed_groups().tolist()).values())
+        == sum(each.scaffold == "c1ccccc1" for each in rows.scanned)
+        > 20
+    )
     assert len(set(zip(rows.groups, rows.splits, strict=True))) == len(set(rows.groups))

@@ -129,3 +129,38 @@ def test_neither_a_rollback_nor_the_old_table_brings_a_case_back(own_store, trai
             fails=True,
         ).err
     )
+
+
+def test_a_version_with_other_ids_is_taken_to_hold_a_removed_case(own_store, trained, tmp_path):
+    unnamed = making.write_recipe(tmp_path, making.read_table(trained / "rows.csv"), data={"id": None})
+    cli("train", unnamed, "--store", own_store, "--no-promote")
+    assert "withdrawn: 1, 2." in cli("cases", "remove", "rows", "007", "--store", own_store).out
+    assert "same ids" in cli("promote", "rows", "2", "--store", own_store, fails=True).err
+    assert "must keep the id column" in cli("train", unnamed, "--store", own_store, fails=True).err
+    with pytest.raises(NotFoundError, match="withdrawn"):
+        Explainer.load(own_store / "rows/1")
+
+
+def test_a_merged_replicate_can_be_removed_even_before_any_promotion(tmp_path):
+    table = making.rows(40)
+    table.append(table[5] | {"id": "twin", "price": 0})
+    recipe = making.write_recipe(tmp_path, table, data={"merge_replicates": True})
+    cli("train", recipe, "--store", tmp_path / "store", "--no-promote")
+    assert "withdrawn: 1." in cli("cases", "remove", "rows", "twin", "--store", tmp_path / "store").out
+    assert "Left out 2 rows" in cli("train", recipe, "--store", tmp_path / "store").err
+
+
+def test_training_again_never_opens_a_removed_picture(store, tmp_path):
+    shutil.copytree(store / "shapes", tmp_path / "store/shapes")
+    cli("cases", "remove", "shapes", "shape-3", "--store", tmp_path / "store")
+    recipe = making.shapes_recipe(tmp_path, 30, epochs=1)
+    (tmp_path / "images/3.jpg").unlink()
+    assert "Left out 1 row" in cli("train", recipe, "--store", tmp_path / "store").err
+
+
+def test_add_refuses_a_table_whose_own_calibration_row_is_also_evidence(own_store, tmp_path):
+    row = making.rows(1, seed=8, prefix="new")[0]
+    table = making.write_table(
+        tmp_path / "new.csv", [row | {"split": "train"}, row | {"id": "b", "split": "validation"}]
+    )
+    assert "is a calibration case" in cli("cases", "add", "rows", table, "--store", own_store, fails=True).err

@@ -108,3 +108,21 @@ def test_a_row_with_too_many_or_too_few_cells_is_a_fault_of_that_row(tmp_path):
         (4, True),
         (5, False),
     ]
+
+
+def test_only_the_wanted_text_columns_and_the_recipe_settle_the_decimal_mark(tmp_path):
+    path = tmp_path / "table.csv"
+    path.write_text("x;version\n1,234;2.1\n5,678;2.1\n")
+    assert (open_table(path, ["x"]).source.decimal, open_table(path, ["x"], ",").source.decimal) == ("", ",")
+    with pytest.raises(DataError, match="uses the other"):
+        open_table(path, ["version"], ",")
+    path.write_text('{"x": 1.234}')
+    assert parse_number("1.234", open_table(path, ["x"], ",").source.decimal) == 1.234
+
+
+def test_spreadsheet_cells_with_no_value_are_reported(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["x", "y"], [1, "#DIV/0!"], ["=1+1", 2]):
+        book.active.append(row)
+    book.save(tmp_path / "table.xlsx")
+    assert open_table(tmp_path / "table.xlsx").notices[0]["message"].endswith("B2, A3")

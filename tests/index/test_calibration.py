@@ -6,7 +6,7 @@ from casewise_index.familiarity import Familiarity
 from casewise_index.scoring import Outcomes, scorecard
 from casewise_index.screening import Screening
 from casewise_index.statistics import wilson_interval
-from casewise_index.targets import Classes, Number
+from casewise_index.targets import Classes, Number, Scores
 
 THREE = Classes(["y"], ["common", "rare", "rarest"])
 
@@ -76,3 +76,11 @@ def test_a_perfect_score_on_few_rows_has_a_wide_interval():
     ]
     assert score["value"] == score["interval"][1] == 1
     assert 0.7 < score["interval"][0] < 0.85
+
+
+def test_giving_no_explanation_scores_as_the_trivial_answer_and_one_group_still_has_an_interval():
+    scores, truth = Scores(["a"], ["a"], prior=[5], tertiles=[3, 6]), np.arange(10.0)[:, None]
+    outcomes = Outcomes(np.zeros(10), truth, truth, None, np.where(truth < 5, truth, np.nan))
+    card = scorecard(outcomes, Number(["y"], ["y"]), scores)["explanation"]
+    assert (card["mae"]["value"], card["share_given"]["value"]) == (1, 0.5)
+    assert card["mae"]["interval"][0] < 0.5

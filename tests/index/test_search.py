@@ -30,6 +30,7 @@ def test_more_neighbours_than_cases_gives_each_case_once(tmp_path):
 @pytest.mark.parametrize("exact_up_to", [10_000, 100])
 def test_both_indexes_find_the_neighbours_and_a_far_contrast(tmp_path, monkeypatch, exact_up_to):
     monkeypatch.setattr(search, "EXACT_UP_TO", exact_up_to)
+    monkeypatch.setattr("casewise_index.cases.MAPPED_ABOVE", 0)
     points = np.random.default_rng(0).normal(size=(5000, 4))
     labels = np.zeros((5000, 1))
     labels[[17, 4000]] = 1

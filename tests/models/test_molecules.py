@@ -87,6 +87,7 @@ def test_an_inchi_that_may_move_a_hydrogen_says_so():
         ("C" * 201, "201 heavy atoms"),
         ("InChI=1S/C900H1802/c1-2", "900 heavy atoms"),
         (FULLERENE, "31 rings"),
+        (Chem.MolToV3KMolBlock(Chem.MolFromSmiles("C")).replace("COUNTS 1", "counts -\nM  V30 10000000"), "counts"),
         (ring_of_rings(12), "ring of rings"),
         (ring_of_rings(22), "ring of rings"),
         ("[Fe]" + "(C)" * 30, "neighbours"),

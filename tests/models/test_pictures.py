@@ -40,6 +40,15 @@ def dicom(values, colours, bits=8, **tags):
     return file.getvalue()
 
 
+def jpeg_dicom(**tags):
+    dataset = pydicom.dcmread(io.BytesIO(dicom(QUARTERS, "YBR_FULL", **tags)))
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGBaseline8Bit
+    dataset.PixelData = pydicom.encaps.encapsulate([encoded(PICTURE, "JPEG", quality=95, subsampling=0)])
+    dataset["PixelData"].VR = "OB"
+    dataset.save_as(file := io.BytesIO())
+    return file.getvalue()
+
+
 def png_declaring(width, height):
     header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
     return encoded(PICTURE)[:12] + header + struct.pack(">I", zlib.crc32(header)) + encoded(PICTURE)[33:]
@@ -54,6 +63,7 @@ SAME_PICTURE = {
     "phone MPO": encoded(PICTURE, "MPO", save_all=True, append_images=[Image.new("RGB", (20, 20))], quality=95),
     "DICOM RGB": dicom(QUARTERS, "RGB"),
     "DICOM YBR": dicom(np.asarray(PICTURE.convert("YCbCr")), "YBR_FULL"),
+    "DICOM JPEG": jpeg_dicom(),
     "wrapped base64": base64.encodebytes(encoded(PICTURE)).decode(),
     "URL-safe base64": base64.urlsafe_b64encode(encoded(PICTURE)).decode().rstrip("="),
     "data URL": "data:image/jpeg;base64," + base64.b64encode(encoded(PICTURE)).decode(),
@@ -77,6 +87,7 @@ REFUSED = {
     "huge": (png_declaring(50_000, 50_000), "pixels"),
     "over the limit": (png_declaring(9_000, 9_000), "9,000 x 9,000"),
     "huge DICOM": (dicom(GREY, "MONOCHROME2", Rows=50_000, Columns=50_000), "50,000 x 50,000"),
+    "DICOM that understates": (jpeg_dicom(Rows=8, Columns=8), "not the size"),
     "TIFF frames": (encoded(PICTURE, "TIFF", save_all=True, append_images=[PICTURE]), "several frames"),
     "DICOM frames": (dicom(np.stack([GREY, GREY]), "MONOCHROME2"), "several frames"),
     "a path": (str(ROOT / "tests/files/quarters.heic"), "never opened"),

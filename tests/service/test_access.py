@@ -144,3 +144,13 @@ def test_two_workers_share_metrics_an_audit_log_and_cors(own_store, tmp_path):
         audit.unlink()
         audit.mkdir()
         assert server.explain("rows", {"x": 0}).json()["error"]["code"] == "audit_failed"
+
+
+def test_a_server_with_no_keys_does_not_answer_to_a_web_pages_domain(server):
+    assert server.http.get("/v1/models", headers={"Host": "rebound.example:8000"}).status_code == 403
+    assert server.http.get("/v1/models", headers={"Host": "localhost:8000"}).is_success
+
+
+def test_an_answer_only_key_is_not_told_the_cases_categories(keyed_server):
+    assert "green" in keyed_server.http.get("/v1/models/rows", headers=bearer("new-key")).text
+    assert "green" not in keyed_server.http.get("/v1/models", headers=bearer("answers-only")).text

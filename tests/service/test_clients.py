@@ -17,7 +17,7 @@ from casewise import AsyncClient, Client, Explainer, Failure, ServiceError
 
 def test_the_client_is_the_explainer_over_http(keyed_server, store, trained):
     photo = trained / "images/5.jpg"
-    with Client(keyed_server.url, "new-key") as client:
+    with Client(keyed_server.url, "new-key\n") as client:
         assert [model.name for model in client.models()] == ["odorants", "rows", "shapes"]
         for name, value in (("odorants", "CCS"), ("rows", {"x": np.float32(1), "y": None}), ("shapes", photo)):
             explainer = Explainer.load(store / name)
@@ -25,6 +25,7 @@ def test_the_client_is_the_explainer_over_http(keyed_server, store, trained):
             good, bad = client.explain_batch(name, [value, "?"], version="1")
             assert good == explainer.explain(value) and isinstance(bad, Failure)
             assert client.prototypes(name) == explainer.prototypes()
+        assert isinstance(client.explain_batch("rows", [{"x": 1, "y": np.inf}])[0], Failure)
         assert client.case("rows", "a/b c").id == "a/b c"
         assert client.picture("odorants", client.prototypes("odorants").prototypes[0].id).startswith(b"<?xml")
         with pytest.raises(ServiceError, match="ring 1") as refused:

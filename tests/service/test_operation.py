@@ -180,3 +180,21 @@ def test_a_killed_worker_is_replaced_while_the_other_answers(own_store):
             for _ in range(10)
         )
         until(lambda: loads() == 3)
+
+
+def test_a_request_that_offers_http2_keeps_its_body(tight):
+    offer = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
+    with sent(tight, HEAD + offer + b'Content-Length: 19\r\n\r\n{"input": {"x": 1}}') as connection:
+        assert connection.recv(100).startswith(b"HTTP/1.1 200")
+
+
+def test_a_served_version_survives_being_overwritten_but_not_the_removal_of_its_case(own_store, tmp_path):
+    with serving(own_store) as server:
+        before = server.explain("rows", QUERY).json()
+        elsewhere = shutil.copytree(own_store, tmp_path / "elsewhere")
+        for path in [*own_store.glob("rows/1/cases/*"), own_store / "rows/1/index.faiss"]:
+            path.write_bytes(b"")
+        assert server.explain("rows", QUERY).json() == before
+        cli("cases", "remove", "rows", "case-20", "--store", elsewhere)
+        shutil.copy(elsewhere / "rows/removed.json", own_store / "rows")
+        until(lambda: server.http.get("/v1/models/rows/case?id=case-20").status_code in {410, 503})

@@ -140,6 +140,10 @@ def test_other_slips_get_a_fitting_status(server):
         post("/v1/models/shapes/explain", content=b"x", headers={"Content-Type": "multipart/form-data"}).status_code
         == 400
     )
+    whole = server.http.build_request("POST", "/", files=[("file", PNG)] * 2)
+    cut_short = {"content": whole.read()[:-60], "headers": {"Content-Type": whole.headers["content-type"]}}
+    assert post("/v1/models/shapes/explain/batch", **cut_short).status_code == 400
+    assert post("/v1/models/odorants/explain/batch", json={"inputs": ["C"] * 65, "k": 200}).status_code == 413
     assert server.http.get("/v1/models/rows/explain").status_code == 405
 
 

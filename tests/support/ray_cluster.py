@@ -1,17 +1,25 @@
 """A two-node Ray cluster that talks to nothing but loopback."""
 
 import os
+import secrets
 import socket
 import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
-from tests.support.running import until
+NODES = """
+from ray.cluster_utils import Cluster
+size = dict(num_cpus=1, num_gpus=0, resources={"TPU": 0}, object_store_memory=100_000_000, node_ip_address="127.0.0.1")
+cluster = Cluster(initialize_head=True, head_node_args=size | {"include_dashboard": False})
+worker = cluster.add_node(**size)
+print("started", cluster.address, worker.all_processes["raylet"][0].process.pid, flush=True)
+input()
+"""
 
 
 def free_port():
@@ -19,71 +27,58 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def _tree(node):
+def _tree(root):
     with suppress(psutil.NoSuchProcess):
-        return [psutil.Process(node.pid), *psutil.Process(node.pid).children(recursive=True)]
+        return [root, *root.children(recursive=True)]
     return []
 
 
-def _stop(node):
-    for process in _tree(node) if node.poll() is None else []:
+def _kill(root):
+    for process in _tree(root):
         with suppress(psutil.NoSuchProcess):
             process.kill()
-    node.wait()
 
 
-@dataclass
-class Cluster:
+class Cluster(NamedTuple):
     address: str
     env: dict
-    nodes: list
+    whole: psutil.Process
+    worker: psutil.Process
 
     def stop_worker(self):
-        _stop(self.nodes[1])
+        _kill(self.worker)
 
     def worker_is_answering(self):
         """Whether a process of the second node has opened a bundle."""
         with suppress(psutil.Error):
-            return any(
-                file.path.endswith("records.jsonl") for process in _tree(self.nodes[1]) for file in process.open_files()
-            )
+            return any(file.path.endswith("records.jsonl") for each in _tree(self.worker) for file in each.open_files())
         return False
 
     def listening_hosts(self):
-        sockets = [each for node in self.nodes for process in _tree(node) for each in process.net_connections("tcp")]
+        sockets = [each for process in _tree(self.whole) for each in process.net_connections("tcp")]
         return {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN}
 
 
 @contextmanager
 def two_nodes():
-    with tempfile.TemporaryDirectory(
-        prefix="ray", dir="/tmp", ignore_cleanup_errors=True
-    ) as home:  # socket paths must be short
+    # Under /tmp, since the paths of Ray's sockets must be short.
+    with tempfile.TemporaryDirectory(prefix="ray", dir="/tmp", ignore_cleanup_errors=True) as home:
         # Without this file Ray asks the cloud metadata addresses where it runs, even with usage statistics off.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
         env = os.environ | {
             "HOME": home,
             "RAY_TMPDIR": home,
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps every address on loopback
-            "RAY_health_check_initial_delay_ms": "0",
-            "RAY_health_check_period_ms": "500",
+            "RAY_health_check_period_ms": "1000",
         }
-        port = free_port()
-        cluster = Cluster(f"127.0.0.1:{port}", env, [])
-        common = ["--block", "--node-ip-address=127.0.0.1", "--num-cpus=1", "--num-gpus=0", '--resources={"TPU": 0}']
-        common += ["--object-store-memory=100000000", "--disable-usage-stats", "--dashboard-agent-listen-port=0"]
-        try:
-            for role in (["--head", f"--port={port}", "--include-dashboard=false"], [f"--address={cluster.address}"]):
-                log = Path(home, f"node-{len(cluster.nodes)}.log")
-                with log.open("w") as file:
-                    command = [Path(sys.executable).with_name("ray"), "start", *role, *common]
-                    cluster.nodes.append(
-                        subprocess.Popen(command, env=env | {"PYTHONUNBUFFERED": "1"}, stdout=file, stderr=file)
-                    )
-                until(lambda log=log: cluster.nodes[-1].poll() is not None or "block forever" in log.read_text(), 120)
-                assert cluster.nodes[-1].poll() is None, log.read_text()
-            yield cluster
-        finally:
-            for node in reversed(cluster.nodes):
-                _stop(node)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([sys.executable, "-c", NODES], env=env, **pipes) as starter:
+            whole = psutil.Process(starter.pid)
+            try:
+                _, address, worker = next(line for line in starter.stdout if line.startswith("started")).split()
+                yield Cluster(address, env, whole, psutil.Process(int(worker)))
+            finally:
+                _kill(whole)

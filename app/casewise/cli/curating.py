@@ -94,7 +94,7 @@ def remove(
     if manifest:
         show_published(manifest)
     else:
-        print("The current version holds none of them.")
+        print("No current version holds any of them.")
     if holding and purge:
         print(f"Deleted the versions that held removed cases: {', '.join(holding)}.")
     elif holding:
@@ -102,4 +102,4 @@ def remove(
             f"These versions still hold removed cases, and are withdrawn: {', '.join(holding)}. "
             "Run again with --purge to delete them."
         )
-    print("The network keeps what it learnt from them until you train again.")
+    print("The network keeps what it learnt from them, category names included, until you train again.")

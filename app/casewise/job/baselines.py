@@ -14,7 +14,7 @@ from casewise_models.lesson import Lesson
 from casewise_models.machine import cpu_quota
 
 TREES = 300
-LOGISTIC_STRENGTHS = (0.3, 3, 30, 300)  # C, for rows of about unit length
+LOGISTIC_STRENGTHS = (0.3, 3.0, 30.0, 300.0)  # C, for rows of about unit length
 
 Votes = tuple[Array | None, Array | None]
 
@@ -33,7 +33,7 @@ def baselines(features: Array, queries: Array, lesson: Lesson) -> dict[str, Vote
             found["lasso"] = box.lasso(), None
         if label.output == "one_of" or reasons is not None:
             found["logistic"] = box.logistic(label, lesson.labels) if label.output == "one_of" else None, reasons
-        if explanation:
+        if explanation and len(np.unique(lesson.folds[explanation.known(lesson.explanations)])) > 2:
             found["multitask-lasso-ye"] = box.multitask(with_label=True)
             found["multitask-lasso-e"] = box.multitask(with_label=False)
         found["random-forest"] = box.forest(label, lesson.labels), box.forest(explanation, lesson.explanations)
@@ -64,10 +64,10 @@ class _Boxes:
             )
 
         held = known & (self.lesson.folds == 0)
-        best = min(
-            LOGISTIC_STRENGTHS,
-            key=lambda c: target.errors(values[held], fitted(c, known & ~held, self.features[held])).sum(),
-        )
+        best = LOGISTIC_STRENGTHS[1]
+        if held.any() and (known & ~held).any():
+            tried = {c: fitted(c, known & ~held, self.features[held]) for c in LOGISTIC_STRENGTHS}
+            best = min(tried, key=lambda c: target.errors(values[held], tried[c]).sum())
         return fitted(best, known, self.queries)
 
     def multitask(self, *, with_label: bool) -> Votes:
@@ -77,7 +77,7 @@ class _Boxes:
         known = lesson.explanation.known(lesson.explanations)
         truth = _filled(lesson.explanation, lesson.explanations[known])
         label = lesson.label.dense(lesson.labels[known])[:, : None if with_label else 0]
-        folds = PredefinedSplit(self.lesson.folds[known])
+        folds = PredefinedSplit(lesson.folds[known])
         model = MultiTaskLassoCV(alphas=10, eps=0.02, cv=folds, max_iter=100, tol=1e-2)
         votes = model.fit(self.features[known], np.hstack([label, truth])).predict(self.queries)
         return votes[:, : label.shape[1]] if with_label else None, votes[:, label.shape[1] :]

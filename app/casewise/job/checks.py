@@ -22,9 +22,9 @@ def _repeated(keys: Iterable[Hashable]) -> list[list[int]]:
 
 
 def with_replicates_handled(dataset: Dataset) -> Dataset:
-    """Reports rows of one split that have the same input, and merges them if the recipe says so."""
+    """Reports rows of one split and group that have the same input, and merges them if the recipe says so."""
     rows, (_, label, explanation) = dataset.rows, dataset.schema
-    sets = _repeated(zip(rows.keys, rows.splits, strict=True))
+    sets = _repeated(zip(rows.keys, rows.splits, rows.groups, strict=True))
     if not sets:
         return dataset
     conflicting = [np.ptp(rows.labels[members]) > 0 for members in sets]
@@ -53,7 +53,8 @@ def with_replicates_handled(dataset: Dataset) -> Dataset:
     message += " Each was merged into its first row" + (
         f", but {tied.sum():,} with tied classes were dropped." if tied.any() else "."
     )
-    return dataset.having(rows[keep & ~tied], Finding("replicates_merged", message, details))
+    merged = tuple((rows.ids[other], rows.ids[first]) for first, *others in sets for other in others)
+    return replace(dataset, merged=merged).having(rows[keep & ~tied], Finding("replicates_merged", message, details))
 
 
 def check_trainable(dataset: Dataset) -> None:
@@ -69,9 +70,8 @@ def check_trainable(dataset: Dataset) -> None:
         raise DataError("No training row has an explanation. Fill some in, or remove [explanation] from the recipe.")
 
 
-def findings_of(dataset: Dataset) -> list[Finding]:
-    rows, (spec, label, explanation) = dataset.rows, dataset.schema
-    training = rows[rows.splits == "train"]
+def findings_of_rows(rows: Rows) -> list[Finding]:
+    """What holds of any table, also one that is added to a model."""
     findings = [*_leaks(rows, rows.keys, "inputs"), *_leaks(rows, rows.hashed_groups().tolist(), "groups")]
 
     noted = defaultdict(list)
@@ -80,7 +80,12 @@ def findings_of(dataset: Dataset) -> list[Finding]:
             noted[notice["code"]].append(f"{rows.name(row)}: {notice['message']}")
     for code, details in noted.items():
         findings.append(Finding(code, f"{len(details):,} inputs were read with the warning {code}.", details))
+    return findings
 
+
+def findings_of(dataset: Dataset) -> list[Finding]:
+    rows, (spec, label, explanation) = dataset.rows, dataset.schema
+    training, findings = rows[rows.splits == "train"], findings_of_rows(rows)
     if label.output == "one_of" and (
         absent := [
             quoted(name) for name, share in zip(label.names, label.mean(training.labels), strict=True) if not share

@@ -15,7 +15,7 @@ from casewise.job.checks import with_replicates_handled
 from casewise.job.dataset import Dataset, objects, read_dataset
 from casewise.job.passes import Passes
 from casewise.job.splits import drawn_folds, with_splits
-from casewise.job.train import Prepared, prepare, without_removed
+from casewise.job.train import Prepared, prepare
 from casewise.recipe import Recipe
 from casewise.store import Shelf
 from casewise.workers import Workers
@@ -58,9 +58,8 @@ def compare(
         passes = Passes(workers, shelf.cache)
         column = folds if folds and not folds.isdecimal() else None
         dataset = with_replicates_handled(
-            read_dataset(recipe, Path(recipe.data.table or ""), passes, fold_column=column)
+            read_dataset(recipe, Path(recipe.data.table or ""), passes, fold_column=column, removals=shelf.removals())
         )
-        dataset = without_removed(dataset, shelf.removals())
         trials = _folds(dataset, folds) if folds else [with_splits(dataset)]
         targets = None
         for number, trial in enumerate(trials):
@@ -88,6 +87,8 @@ def compare(
 
 def _folds(dataset: Dataset, folds: str) -> list[Dataset]:
     """The table's own test rows stay out. Each fold draws its calibration rows from the rest, as training would."""
+    if folds.isdecimal():  # so do the test rows that training would draw
+        dataset = with_splits(dataset)
     rows = dataset.rows[dataset.rows.splits != "test"]
     if folds.isdecimal():
         numbers = drawn_folds(rows, dataset.schema.label, max(1, int(folds)), dataset.recipe.training.seed).astype(str)

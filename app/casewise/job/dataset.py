@@ -12,6 +12,7 @@ import numpy as np
 from casewise.job.findings import Finding
 from casewise.job.passes import Passes
 from casewise.recipe import Recipe
+from casewise.store import Removals
 from casewise.tables import Table, open_table
 from casewise_index.arrays import Array
 from casewise_index.cases import Blobs, hashed
@@ -90,6 +91,7 @@ class Dataset:
     left_out: set[str]  # ids of the rows that were skipped or merged
     absent_columns: list[str]  # those that a later table may lack
     findings: list[Finding]
+    merged: tuple[tuple[str, str], ...] = ()  # a replicate's id, and the id of the case that it went into
 
     def having(self, rows: Rows, *findings: Finding) -> "Dataset":
         left_out = self.left_out | set(self.rows.ids).difference(rows.ids)
@@ -108,13 +110,14 @@ def read_dataset(
     *,
     fold_column: str | None = None,
     only_split: str | None = None,
+    removals: Removals | None = None,
 ) -> Dataset:
     """Every usable row. All bad rows are listed in one error, unless the recipe asks to skip them.
 
     With a trained model's `schema`, the table need only have the input and the label.
     """
     reading = _Reading(recipe, path, schema, fold_column)
-    return reading.dataset(passes, only_split)
+    return reading.dataset(passes, only_split, removals)
 
 
 class _Reading:
@@ -165,7 +168,7 @@ class _Reading:
             spec, label, explanation and explanation.extended([self.cells(name) for name in explanation.columns])
         )
 
-    def dataset(self, passes: Passes, only_split: str | None) -> Dataset:
+    def dataset(self, passes: Passes, only_split: str | None, removals: Removals | None) -> Dataset:
         data = self.recipe.data
         ids, splits = self._ids(), self._splits()
         labels = self._parsed(self.schema.label)
@@ -173,9 +176,19 @@ class _Reading:
         explanations = self._parsed(self.schema.explanation)
         wanted = splits == only_split if only_split and data.split in self.columns else np.ones(len(ids), bool)
         wanted[unlabelled] = False
+        # Before any input is read, so that a removed picture is neither cached again nor missed.
+        groups = list(map(tidy, self.cells(data.group)))
+        removed = self._removed(removals, ids, groups)
+        wanted &= ~removed
         values, scanned, positions, pictures = self._inputs(passes, wanted)
+        if self.scaffolds:  # as hex, since group names ignore case and SMILES do not
+            groups = [each.scaffold.encode().hex() if each else "" for each in scanned]
 
         findings = [Finding(**notice) for notice in self.table.notices]
+        if removed.any():
+            findings.append(
+                Finding("removed", f"Left out {_rows(int(removed.sum()))} that were removed from this model.")
+            )
         if unlabelled:
             details = [f"row {self.lines[row]}" for row in unlabelled]
             findings.append(Finding("no_label", f"Skipped {_rows(len(unlabelled))} with no label.", details))
@@ -192,11 +205,6 @@ class _Reading:
         if not wanted.any():
             raise DataError(f"{self.table.path.name} has no usable {only_split or 'labelled'} row.")
 
-        groups = (
-            [each.scaffold if each else "" for each in scanned]
-            if self.scaffolds
-            else list(map(tidy, self.cells(data.group)))
-        )
         shown = [
             {name: self.columns[name][row].strip() for name in data.show if name in self.columns}
             for row in range(len(ids))
@@ -216,6 +224,17 @@ class _Reading:
             folds,
         )
         return Dataset(self.recipe, self.schema, rows[wanted], pictures, set(ids[~wanted]), self.absent, findings)
+
+    def _removed(self, removals: Removals | None, ids: Array, groups: list[str]) -> Array:
+        if not removals:
+            return np.zeros(len(ids), bool)
+        data = self.recipe.data
+        if name_key(data.id or "") != removals.id_column or (len(removals.groups) and data.group is None):
+            raise DataError(
+                "Cases were removed from this model, so its recipe must keep the id column "
+                f"{quoted(removals.id_column)}, and the group column if a group was removed."
+            )
+        return removals.cover(hashed(ids), hashed(map(group_name, groups)))
 
     def _ids(self) -> Array:
         column = self.recipe.data.id

@@ -2,12 +2,14 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from casewise.bundle import BACKBONE, FOLDERS, NETWORK, Manifest, verified_manifest, voter_state
+from casewise.bundle import BACKBONE, FOLDERS, NETWORK, Manifest, read_manifest, verified_manifest, voter_state
 from casewise.job.assembly import Parts, assemble
+from casewise.job.checks import findings_of_rows, with_replicates_handled
 from casewise.job.dataset import Dataset, group_name
 from casewise.job.findings import Finding, announce
 from casewise.job.later_tables import embedded, read_for
@@ -38,7 +40,7 @@ def _republish(
 
 
 def _require_ids(manifest: Manifest) -> None:
-    if "id" not in manifest.recipe.get("data", {}):
+    if not manifest.id_column:
         raise DataError(
             f"Edits need explicit ids, and the cases of {manifest.name} go by row number. "
             "Name an id column under [data] and train again."
@@ -51,16 +53,17 @@ def add_cases(shelf: Shelf, table: Path, workers: Workers, *, skip_bad_rows: boo
         loaded = Loaded.from_shelf(shelf, None, Limits(), 1)
         _require_ids(loaded.manifest)
         passes = Passes(workers, shelf.cache)
-        dataset = read_for(loaded, table, passes, skip_bad_rows=skip_bad_rows)
+        dataset = with_replicates_handled(read_for(loaded, table, passes, skip_bad_rows=skip_bad_rows))
         data = dataset.recipe.data
         if absent := [name for name in (data.id, data.group) if name in dataset.absent_columns]:
             raise DataError(f"{table.name} needs the column {quoted(absent[0])}, by which cases are named and removed.")
         parts, removals = _all_of(loaded.folder), shelf.removals()
         new, voter = embedded(loaded, dataset, passes)
-        announce(dataset.findings + _check_additions(dataset, new, parts, removals))
+        announce(dataset.findings + findings_of_rows(dataset.rows) + _check_additions(dataset, new, parts, removals))
 
         parts = {split: [*old, (new, np.flatnonzero(dataset.rows.splits == split))] for split, old in parts.items()}
-        base = loaded.manifest.model_copy(update=voter_state(voter))
+        merged = loaded.manifest.merged + [hashed(pair).tolist() for pair in dataset.merged]
+        base = loaded.manifest.model_copy(update=voter_state(voter) | {"merged": merged})
         manifest = _republish(shelf, loaded.folder, base, parts, removals, f"{len(new):,} added to")
         if promote:
             shelf.point_at(manifest.version)
@@ -71,15 +74,18 @@ def _check_additions(dataset: Dataset, new: Cases, parts: Parts, removals: Remov
     cases, calibration, test = (parts[split][0][0] for split in FOLDERS)
     joining, calibrating = dataset.rows.splits == "train", dataset.rows.splits == "validation"
 
-    def overlap(others: Cases) -> Array:
-        # As when splits are drawn: where most inputs repeat, a shared input is not the same case.
-        telling = len(np.unique(others.keys)) >= len(others) / 2 and len(np.unique(cases.keys)) >= len(cases) / 2
-        return np.isin(new.groups, others.groups) | (np.isin(new.keys, others.keys) & telling)
+    # As when splits are drawn: where most inputs repeat, a shared input is not the same case.
+    telling = len(np.unique(cases.keys)) >= len(cases) / 2
+
+    def overlap(others: Cases, and_new: Array | None = None) -> Array:
+        more = np.zeros(len(new), bool) if and_new is None else and_new
+        same_input = np.isin(new.keys, np.concatenate([others.keys, new.keys[more]]))
+        return np.isin(new.groups, np.concatenate([others.groups, new.groups[more]])) | (same_input & telling)
 
     refusals = {
         "was removed from this model": removals.cover(new.ids, new.groups),
         "is a calibration case, or shares the input or group of one, so it cannot be evidence": (
-            np.isin(new.ids, calibration.ids) | (joining & overlap(calibration))
+            np.isin(new.ids, calibration.ids) | (joining & overlap(calibration, and_new=calibrating))
         ),
         "has the id of a case that the model holds": np.isin(new.ids, cases.ids) | np.isin(new.ids, test.ids),
         "shares the input or group of a training case, so it cannot calibrate": calibrating & overlap(cases),
@@ -89,10 +95,18 @@ def _check_additions(dataset: Dataset, new: Cases, parts: Parts, removals: Remov
         rest = f"\n  and {len(faults) - _NAMED:,} more" * (len(faults) > _NAMED)
         raise DataError(f"Nothing was added:{''.join(faults[:_NAMED])}{rest}", "conflicting_cases")
 
-    findings = []
-    if leaked := [dataset.rows.name(row) for row in np.flatnonzero(joining & overlap(test))]:
-        message = f"{len(leaked):,} new cases share the input or group of a test row, which flatters the scores."
-        findings.append(Finding("leaked_inputs", message, leaked))
+    doubts = {
+        "leaked_inputs": (
+            (joining & overlap(test)) | ((dataset.rows.splits == "test") & overlap(cases)),
+            "put one input or group among both the cases and the test rows, which flatters the scores",
+        ),
+        "replicates": (joining & np.isin(new.keys, cases.keys), "have the input of a case that the model holds"),
+    }
+    findings = [
+        Finding(code, f"{rows.sum():,} new rows {doubt}.", [dataset.rows.name(row) for row in np.flatnonzero(rows)])
+        for code, (rows, doubt) in doubts.items()
+        if rows.any()
+    ]
     if absent := [name for name in dataset.absent_columns if name != dataset.recipe.data.split]:
         findings.append(Finding("absent_columns", f"The table lacks these columns, left blank: {', '.join(absent)}."))
     return findings
@@ -105,20 +119,20 @@ def remove_cases(
     if not ids and not groups:
         raise DataError("Name at least one id, or a --group.")
     with shelf.locked():
-        folder = shelf.version_folder()
-        current = verified_manifest(folder)
-        _require_ids(current)
-        asked = Removals(hashed(case.strip() for case in ids), hashed(map(group_name, groups)))
+        current = shelf.current()
+        folder = shelf.version_folder(current or max(shelf.versions(), key=int, default=None))
+        base = verified_manifest(folder)
+        _require_ids(base)
+        asked = Removals(hashed(case.strip() for case in ids), hashed(map(group_name, groups)), base.id_column)
         earlier = shelf.removals()
         # Members are remembered by id too, in case a later table spells their group differently.
-        removals = earlier | asked | Removals(_members(shelf, asked, earlier, [*ids, *groups]), asked.groups)
+        removals = earlier | replace(asked, ids=_members(shelf, asked, earlier, [*ids, *groups]))
 
         manifest = None
-        if shelf.holds(folder.name, removals):
-            manifest = _republish(shelf, folder, current, _all_of(folder), removals, "cases removed from")
-        shelf.remember(removals)
-        if manifest:
+        if current and shelf.holds(current, removals):
+            manifest = _republish(shelf, folder, base, _all_of(folder), removals, "cases removed from")
             shelf.point_at(manifest.version)
+        shelf.remember(removals)  # after the pointer, or servers would withdraw the old version too soon
         if shelf.cache.exists():
             shutil.rmtree(shelf.cache)
         holding = [version for version in shelf.versions() if shelf.holds(version, removals)]
@@ -132,7 +146,13 @@ def _members(shelf: Shelf, asked: Removals, earlier: Removals, names: list[str])
     wanted = np.concatenate([asked.ids, asked.groups])
     found, members = np.isin(wanted, np.concatenate([earlier.ids, earlier.groups])), [asked.ids]
     for version in shelf.versions():
-        for ids, groups in shelf.identities(version) or []:
+        splits = shelf.identities(version, asked.id_column) or []
+        if splits:  # a replicate takes with it the case that it was merged into
+            replicates, cases = np.array(read_manifest(shelf.folder / version).merged, np.uint64).reshape(-1, 2).T
+            found |= np.isin(wanted, replicates)
+            named = np.isin(replicates, asked.ids) | np.isin(cases, asked.ids)
+            members += [replicates[named], cases[named]]
+        for ids, groups in splits:
             found |= np.isin(wanted, ids) | np.isin(wanted, groups)
             members.append(ids[asked.cover(ids, groups)])
     if unknown := [quoted(name) for name, known in zip(names, found, strict=True) if not known]:
@@ -147,6 +167,8 @@ def promote(shelf: Shelf, version: str) -> str:
     with shelf.locked():
         folder, removals = shelf.version_folder(version), shelf.removals()
         manifest = Loaded.open(folder, Limits(), 1).manifest
+        if removals and manifest.id_column != removals.id_column:
+            raise DataError(f"Version {version} does not go by the same ids, so it may hold removed cases.")
         if shelf.holds(folder.name, removals):
             version = _republish(shelf, folder, manifest, _all_of(folder), removals, "cases removed from").version
         shelf.point_at(version)

@@ -48,9 +48,14 @@ def evaluate(loaded: Loaded, path: Path | None, passes: Passes, *, skip_bad_rows
         dataset = read_for(loaded, path, passes, skip_bad_rows=skip_bad_rows, only_split="test")
         cases, voter = embedded(loaded, dataset, passes)
         evidence, findings = replace(evidence, voter=voter), dataset.findings
-        if len(seen := np.flatnonzero(np.isin(cases.keys, evidence.cases.keys))):
-            message = f"{len(seen):,} of these rows have the input of a training case, which flatters the scores."
-            findings.append(Finding("leaked_inputs", message, [dataset.rows.name(row) for row in seen]))
+        for split in ("train", "validation"):
+            known = Cases.open(loaded.folder / FOLDERS[split])
+            seen = np.isin(cases.keys, known.keys) | (np.isin(cases.groups, known.groups) & (dataset.rows.groups != ""))
+            if seen.any():
+                message = (
+                    f"{seen.sum():,} rows share their input or group with a {split} row, which flatters the scores."
+                )
+                findings.append(Finding("leaked_inputs", message, list(map(dataset.rows.name, np.flatnonzero(seen)))))
         announce(findings)
     scores = scores_of(outcomes_of(evidence, loaded.calibration, cases), evidence.voter)
     warnings = [{"code": finding.code, "message": finding.message} for finding in findings]

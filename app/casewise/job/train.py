@@ -9,15 +9,15 @@ from casewise.bundle import BACKBONE, NETWORK, Manifest, library_versions, voter
 from casewise.job.assembly import as_cases, assemble, positive_class
 from casewise.job.checks import check_trainable, findings_of, with_replicates_handled
 from casewise.job.dataset import Dataset, read_dataset
-from casewise.job.findings import Finding, announce
+from casewise.job.findings import announce
 from casewise.job.pairs import read_pairs
 from casewise.job.passes import Passes
 from casewise.job.splits import drawn_folds, with_splits
 from casewise.recipe import Recipe
-from casewise.store import Removals, Shelf
+from casewise.store import Shelf
 from casewise.workers import Workers
 from casewise_index.arrays import Array
-from casewise_index.errors import DataError
+from casewise_index.cases import hashed
 from casewise_models.inputs.base import InputSpec
 from casewise_models.lesson import Fitted, Lesson
 from casewise_models.processes import require_training, run_training
@@ -47,8 +47,8 @@ def train(recipe: Recipe, store: Path, workers: Workers, *, promote: bool = True
     store.mkdir(parents=True, exist_ok=True)
     passes = Passes(workers, shelf.cache)
     assert recipe.data.table
-    dataset = with_replicates_handled(read_dataset(recipe, Path(recipe.data.table), passes))
-    prepared = prepare(with_splits(without_removed(dataset, shelf.removals())), passes, shelf.cache)
+    dataset = with_replicates_handled(read_dataset(recipe, Path(recipe.data.table), passes, removals=shelf.removals()))
+    prepared = prepare(with_splits(dataset), passes, shelf.cache)
 
     dataset, reader = prepared.dataset, prepared.spec.open()
     fitted: Fitted = run_training("fitting.fit", prepared.features_of("train"), reader.blocks, prepared.lesson)
@@ -66,6 +66,7 @@ def train(recipe: Recipe, store: Path, workers: Workers, *, promote: bool = True
         feature_names=reader.feature_names,
         probes=probes,
         mix=fitted.mix,
+        merged=[hashed(pair).tolist() for pair in dataset.merged],
         data_warnings=[{"code": finding.code, "message": finding.message} for finding in dataset.findings],
         **voter_state(fitted.voter),
     )
@@ -81,24 +82,6 @@ def train(recipe: Recipe, store: Path, workers: Workers, *, promote: bool = True
         if promote:
             shelf.point_at(manifest.version)
     return manifest
-
-
-def without_removed(dataset: Dataset, removals: Removals) -> Dataset:
-    if not removals:
-        return dataset
-    data, rows = dataset.recipe.data, dataset.rows
-    if data.id is None or (len(removals.groups) and data.group is None):
-        raise DataError(
-            "Cases were removed from this model, so its recipe must keep the id and group columns that name them."
-        )
-    removed = removals.cover(rows.hashed_ids(), rows.hashed_groups())
-    if removed.all():
-        raise DataError("Every row of the table was removed from this model.")
-    if not removed.any():
-        return dataset
-    return dataset.having(
-        rows[~removed], Finding("removed", f"Left out {removed.sum():,} rows that were removed from this model.")
-    )
 
 
 def prepare(dataset: Dataset, passes: Passes, cache: Path, *, quiet: bool = False) -> Prepared:

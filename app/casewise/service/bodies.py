@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
+from itertools import islice
 from typing import Any, TypeVar
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from python_multipart.multipart import parse_options_header
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect, Request
@@ -16,7 +18,9 @@ from casewise.service.settings import MB, Settings
 from casewise_index.errors import InputError, quoted, suggestion
 from casewise_models.settings import MOST_NEIGHBOURS
 
-MOST_JSON_VALUES = 500_000  # parsed, each takes a hundred times its bytes
+MOST_JSON_VALUES = 500_000
+BYTES_PER_JSON_VALUE = 100  # once parsed
+MOST_FIELDS = 16
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
@@ -43,11 +47,11 @@ class Uploads:
 
     def __init__(self, settings: Settings) -> None:
         self._limit, self._seconds = int(settings.max_body_mb * MB), settings.upload_seconds
-        self._room = max(settings.memory_mb * MB // 4, self._limit)
+        self._room = self._whole = max(settings.memory_mb * MB // 4, self._limit)
 
     @asynccontextmanager
     async def body_of(self, request: Request) -> AsyncIterator[bytes]:
-        declared = request.headers.get("content-length", "")
+        declared = request.headers.get("content-length", "").lstrip("0")[:20]
         if declared.isdecimal() and int(declared) > self._limit:
             raise self._too_large()
         if request.headers.get("content-encoding", "identity") != "identity":
@@ -70,6 +74,10 @@ class Uploads:
                 ) from None
             body = b"".join(chunks)
             chunks.clear()
+            parsed = BYTES_PER_JSON_VALUE * _json_values(body)
+            held, self._room = held + parsed, self._room - parsed
+            if self._room < 0 and self._room + held < self._whole:  # alone, a body within the limits always gets in
+                raise overloaded()
             yield body
         finally:
             self._room += held
@@ -78,11 +86,21 @@ class Uploads:
         return InputError(f"The body is over the limit of {self._limit:,} bytes.", "body_too_large")
 
 
-def parse_json(body: bytes, schema: type[Schema]) -> Schema:
-    if len(body) > MOST_JSON_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MOST_JSON_VALUES:
+def _json_values(body: bytes) -> int:
+    if len(body) < 4096 or not body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"[")):
+        return 0
+    text = body[: body.find(0)] if 0 in body else body  # binary tensors may follow the JSON
+    if (count := sum(map(text.count, (b",", b"[", b"{")))) > MOST_JSON_VALUES:
         raise InputError(f"The JSON holds over {MOST_JSON_VALUES:,} values.", "body_too_large")
+    return count
+
+
+def parse_json(body: bytes, schema: type[Schema]) -> Schema:
     try:
-        return schema.model_validate(orjson.loads(body.removeprefix(b"\xef\xbb\xbf")))
+        given = orjson.loads(body.removeprefix(b"\xef\xbb\xbf"))
+        if isinstance(given, dict) and len(given) > MOST_FIELDS:  # pydantic would list every one
+            given = dict(islice(given.items(), MOST_FIELDS))
+        return schema.model_validate(given)
     except orjson.JSONDecodeError as error:
         raise InputError(f"The body is not valid JSON: {error.msg}.", "invalid_json") from None
     except ValidationError as error:
@@ -131,9 +149,12 @@ async def _multipart(request: Request, body: bytes) -> tuple[list[bytes], int | 
     parser = MultiPartParser(request.headers, whole(), max_fields=10)
     parser.spool_max_size = len(body) + 1  # a patient's picture never touches the disk, which may be read-only
     try:
+        boundary = parse_options_header(request.headers["content-type"])[1][b"boundary"]
+        if body.rfind(b"--%b--" % boundary) < 0:  # the parser would drop the unfinished part in silence
+            raise MultiPartException("no end")
         form = await parser.parse()
     except (MultiPartException, ValueError, LookupError):
-        raise InputError("The multipart body is malformed.", "invalid_multipart") from None
+        raise InputError("The multipart body is malformed or cut short.", "invalid_multipart") from None
     try:
         for name, part in form.multi_items():
             if name != ("file" if isinstance(part, UploadFile) else "k"):

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from casewise.service.bodies import parse_json
 from casewise.service.plane import plane_of
@@ -20,7 +20,7 @@ router = APIRouter(prefix="/v2", include_in_schema=False)
 
 class Tensor(BaseModel):
     name: str
-    shape: list[int]
+    shape: list[int] = Field(max_length=8)
     datatype: str
     data: list[Any] | None = None
     parameters: dict[str, Any] | None = None
@@ -32,8 +32,8 @@ class Wanted(BaseModel):
 
 class InferBody(BaseModel):
     id: str | None = None
-    inputs: list[Tensor]
-    outputs: list[Wanted] | None = None
+    inputs: list[Tensor] = Field(max_length=8)
+    outputs: list[Wanted] | None = Field(None, max_length=8)
     parameters: dict[str, Any] | None = None
 
 
@@ -109,7 +109,7 @@ async def infer(request: Request, name: str, version: str | None = None) -> Resp
             except InputError as error:
                 raise InputError(f"Item {number}: {error}", error.code) from None
 
-        answers = await plane.run(model, items, lambda: [answer(*item) for item in enumerate(items)])
+        answers = await plane.run(model, items, k, lambda: [answer(*item) for item in enumerate(items)])
 
     data = {
         "prediction": [orjson.loads(each)["prediction"]["value"] for each in answers],

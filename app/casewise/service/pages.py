@@ -23,12 +23,14 @@ _POLICY = (
 )
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 async def healthz() -> dict[str, str]:
     """The process is alive."""
     return {"status": "ok"}
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", response_model=dict[str, str], responses={503: refusals()[503]})
 async def readyz(request: Request) -> Response:
     """Every model in the store has loaded."""

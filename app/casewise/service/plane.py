@@ -19,6 +19,7 @@ from casewise_models.inputs.base import Limits
 from casewise_models.machine import MemoryBudget, cpu_quota
 
 T = TypeVar("T")
+USUAL_K = 50  # a full batch may ask for this many neighbours each, which bounds the size of a reply
 
 
 class DataPlane:
@@ -40,10 +41,12 @@ class DataPlane:
         state["model"], state["version"] = name, model.loaded.version
         return model
 
-    async def run(self, model: Model, values: list[Any], work: Callable[[], T]) -> T:
+    async def run(self, model: Model, values: list[Any], k: int | None, work: Callable[[], T]) -> T:
         """Pictures, batches and large molecules go to threads, and queue apart from the quick inputs."""
         if len(values) > (most := self.settings.max_batch):
             raise InputError(f"A batch may hold {most} inputs, and this has {len(values)}.", "batch_too_large")
+        if k and len(values) > 1 and len(values) * k > most * USUAL_K:
+            raise InputError(f"With k = {k}, a batch may hold {most * USUAL_K // k} inputs.", "batch_too_large")
         quick = len(values) == 1 and model.loaded.reader.is_quick(values[0])
         return await (self._quick if quick else self._slow).run(work)
 

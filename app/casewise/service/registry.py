@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,10 +10,11 @@ from typing import Any, NamedTuple
 from casewise.explainer import Explainer
 from casewise.loaded import Loaded
 from casewise.service.logs import log, trace_of
-from casewise.store import Shelf, Store
+from casewise.store import Removals, Shelf, Store
 from casewise_index.errors import BundleError, CasewiseError, NotFoundError, quoted, suggestion
 from casewise_models.inputs.base import Limits
 
+RETRY_SECONDS = 60
 MOST_PINNED = 4  # versions kept open beside the current ones
 
 
@@ -30,6 +32,7 @@ class Registry:
         self.problems: dict[str, CasewiseError] = {}
         self._pinned: dict[tuple[str, str], Model] = {}
         self._failed: dict[Path, tuple[Any, CasewiseError]] = {}
+        self._removals_seen: dict[str, int] = {}
         self._loading = threading.Lock()
         self._was_ready = False
 
@@ -86,15 +89,31 @@ class Registry:
             self._was_ready |= bool(self.current) and problems.keys() <= self.current.keys()
 
     def _follow(self, shelf: Shelf) -> None:
-        version, old = shelf.current(), self.current.get(shelf.name)
-        if version is None or (old and old.loaded.version == version and old.loaded.is_on_disk()):
-            return
+        # Removal moves the pointer first, so read in this order the two never make a good version look withdrawn.
+        removals, version, old = shelf.removals(), shelf.current(), self.current.get(shelf.name)
+        try:
+            if version and not (old and old.loaded.version == version and old.loaded.is_on_disk()):
+                self._replace(shelf, version, old)
+        finally:
+            self._withdraw_if_removed(shelf.name, removals)
+
+    def _replace(self, shelf: Shelf, version: str, old: Model | None) -> None:
         pinned = self._pinned.get((shelf.name, version))
         model = pinned if pinned and self._may_serve(pinned.loaded) else self._load(shelf, version)
         self.current = self.current | {shelf.name: model}
         if old and self._may_serve(old.loaded):  # answers already given have URLs that name it
             self._keep(old)
         log("model_loaded", model=shelf.name, version=version)
+
+    def _withdraw_if_removed(self, name: str, removals: Removals) -> None:
+        """Better no answer than a removed patient's picture, if the replacement cannot be loaded."""
+        model, count = self.current.get(name), len(removals.ids) + len(removals.groups)
+        if model and self._removals_seen.get(name) != count:
+            self._removals_seen[name] = count
+            cases = model.loaded.evidence.cases
+            if removals.cover(cases.ids, cases.groups).any():
+                self.current = {other: each for other, each in self.current.items() if other != name}
+                raise NotFoundError(f"The version of {name} being served holds a removed case.", "version_withdrawn")
 
     @staticmethod
     def _may_serve(loaded: Loaded) -> bool:
@@ -104,9 +123,9 @@ class Registry:
         return False
 
     def _load(self, shelf: Shelf, version: str) -> Model:
-        """A version that failed is tried again only when its files change, as they do while it is copied."""
+        """A version that failed is tried again when its files change, as they do while it is copied, or later."""
         folder = shelf.version_folder(version)
-        state = _state_of([*folder.rglob("*"), shelf.folder / "removed.json"])
+        state = _state_of([*folder.rglob("*"), shelf.folder / "removed.json"]), time.monotonic() // RETRY_SECONDS
         if folder not in self._failed or self._failed[folder][0] != state:
             try:
                 loaded = Loaded.from_shelf(shelf, version, self._limits, self._threads)
@@ -117,7 +136,7 @@ class Registry:
                 self._failed[folder] = state, type(error)(message, error.code)
             except Exception as error:
                 log("load_crashed", "error", model=shelf.name, version=version, **trace_of(error))
-                raise BundleError(f"{shelf.name}/{version} could not be loaded ({type(error).__name__}).") from None
+                self._failed[folder] = state, BundleError(f"{shelf.name}/{version} could not be loaded.")
             else:
                 self._failed.pop(folder, None)
                 return model

@@ -41,7 +41,7 @@ async def explain(request: Request, name: Name, version: Version = None, k: K = 
     async with plane.uploads.body_of(request) as body:
         (value,), body_k = await inputs_in(request, body, batch=False, takes_files=model.loaded.reader.heavy)
         k = plane.checked_k(k, body_k)
-        return json_response(await plane.run(model, [value], lambda: plane.answer(request, model, value, k)))
+        return json_response(await plane.run(model, [value], k, lambda: plane.answer(request, model, value, k)))
 
 
 @router.post(
@@ -62,7 +62,9 @@ async def explain_batch(request: Request, name: Name, version: Version = None, k
     async with plane.uploads.body_of(request) as body:
         values, body_k = await inputs_in(request, body, batch=True, takes_files=model.loaded.reader.heavy)
         k = plane.checked_k(k, body_k)
-        return json_response(await plane.run(model, values, lambda: b'{"results":[%s]}' % b",".join(map(slot, values))))
+        return json_response(
+            await plane.run(model, values, k, lambda: b'{"results":[%s]}' % b",".join(map(slot, values)))
+        )
 
 
 @router.post(
@@ -94,8 +96,12 @@ async def access(request: Request) -> Access:
 
 
 def _info(loaded: Loaded, sees_cases: bool) -> dict[str, Any]:
-    info = loaded.describe() | {"versions": Shelf(loaded.folder.parent).versions()}
-    return info if sees_cases else info | {"warnings": []}
+    info: dict[str, Any] = loaded.describe() | {"versions": Shelf(loaded.folder.parent).versions()}
+    if sees_cases:
+        return info
+    if categories := info["input"].get("categories"):  # a category may be one case's own text
+        info["input"] |= {"categories": {column: [] for column in categories}, "example": None}
+    return info | {"warnings": []}
 
 
 @router.get("/models", response_model=ModelList, responses={401: refusals()[401]}, openapi_extra=KEYED)

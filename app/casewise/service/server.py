@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import h11
 import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.supervisors import Multiprocess
 
 from casewise.service.logs import AuditLog, log
@@ -19,7 +20,6 @@ from casewise.store import Store
 from casewise_index.errors import CasewiseError
 
 GRACE_SECONDS = 2  # lets the route's own 408 go out first
-MOST_HEADER_BYTES = 65_536
 _LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
@@ -28,45 +28,40 @@ _LOGGING = {
 }
 
 
-class BoundedProtocol(HttpToolsProtocol):
-    """Drops a client that never finishes its request, which uvicorn would wait for, or read, without end."""
+class BoundedProtocol(H11Protocol):
+    """Drops a client that never finishes its request or never reads its reply, which uvicorn would wait for.
 
-    _timer: asyncio.TimerHandle | None = None
-    _header_bytes: int | None = 0
+    h11, unlike httptools, bounds headers and trailers, and keeps the body of a request that offers HTTP/2.
+    """
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._seconds = float(os.environ["CASEWISE_UPLOAD_SECONDS"]) + GRACE_SECONDS
-        self.on_message_begin()
+        self._timers: dict[str, asyncio.TimerHandle] = {}
+        self._waiting_for("request", True)
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
-        if self._header_bytes is not None:
-            self._header_bytes += len(data)
-            if self._header_bytes > MOST_HEADER_BYTES:
-                self.transport.close()
+        self._waiting_for("request", self.conn.their_state in (h11.IDLE, h11.SEND_BODY))
 
-    def on_message_begin(self) -> None:
-        super().on_message_begin()
-        self._stop_timer()
-        self._timer, self._header_bytes = self.loop.call_later(self._seconds, self.transport.close), 0
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._waiting_for("reader", True)
 
-    def on_headers_complete(self) -> None:
-        self._header_bytes = None
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        if not self.cycle.response_complete:  # after an early refusal the timer runs on, as the idle timeout
-            self._stop_timer()
-        super().on_message_complete()
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._waiting_for("reader", False)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_timer()
+        for timer in self._timers.values():
+            timer.cancel()
         super().connection_lost(exc)
 
-    def _stop_timer(self) -> None:
-        if self._timer:
-            self._timer.cancel()
+    def _waiting_for(self, what: str, waiting: bool) -> None:
+        if waiting and what not in self._timers:
+            self._timers[what] = self.loop.call_later(self._seconds, self.transport.abort)
+        elif not waiting and what in self._timers:
+            self._timers.pop(what).cancel()
 
 
 def listening_socket(settings: Settings) -> socket.socket:

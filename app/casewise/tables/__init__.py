@@ -7,7 +7,7 @@ from pathlib import Path
 
 from casewise.tables import delimited, typed
 from casewise.tables.grid import Grid, Row, header_position
-from casewise_index.cells import Decimal, decimal_mark, name_key, tidy
+from casewise_index.cells import Decimal, decimal_mark, holds_numbers, name_key, tidy
 from casewise_index.errors import DataError, Notice, quoted, suggestion
 from casewise_models.inputs.base import Source
 
@@ -58,7 +58,7 @@ class Table:
         """Each data row, as wide as the header. Empty rows and repeats of the header are passed over."""
         width = len(self.header)
         for line, cells, fault in self._grid.rows():
-            if line <= self._header_line or not (fault or any(map(str.strip, cells))):
+            if line <= self._header_line or not (fault or any(map(str.strip, cells)) or (width == 1 and cells == [""])):
                 continue
             if cells and tidy(cells[0]) == self.header[0] and [tidy(cell) for cell in cells[:width]] == self.header:
                 continue
@@ -86,16 +86,28 @@ def open_table(
     header = [tidy(cell) for cell in head[place].cells]
     while header and not header[-1]:
         header.pop()
-    if decimal is None:
-        marks = (
-            {decimal_mark(cell) for row in head[place + 1 :] for cell in row.cells[:200]}
-            if grid.typed_by_hand
-            else set()
+    body = [row.cells for row in head[place + 1 :] if any(row.cells)]
+    notices = list(grid.notices)
+    short = sum(len(cells) < len(header) for cells in body)
+    trimmed = short > len(body) / 2 or (short > 1 and all(cells[-1] for cells in body))
+    if trimmed:
+        message = f"Some rows of {path.name} have fewer cells than its header. Their last columns were read as blank."
+        notices.append({"code": "short_rows", "message": message})
+    # Other formats have real numbers, which reach us with a point whatever the recipe says of text.
+    source = Source(path.parent, _decimal(path, header, body, wanted, decimal) if grid.typed_by_hand else "")
+    return Table(path, header, source, notices, grid, head[place].line, 0 if trimmed else len(header))
+
+
+def _decimal(
+    path: Path, header: list[str], body: list[list[str]], wanted: Sequence[str], stated: Decimal | None
+) -> Decimal:
+    """The decimal mark, as stated or as the wanted number columns show it."""
+    keys = set(map(name_key, wanted))
+    places = [place for place, name in enumerate(header) if not keys or name_key(name) in keys][:200]
+    columns = ([cells[place] for cells in body if place < len(cells)] for place in places)
+    marks = {decimal_mark(cell) for column in columns if holds_numbers(column) for cell in set(column)} - {""}
+    if stated and marks and stated not in marks:
+        raise DataError(
+            f"The recipe says that the decimal mark is {quoted(stated)}, but {path.name} uses the other one."
         )
-        decimal = "" if {".", ","} <= marks else "." if "." in marks else "?" if "," in marks else ""
-    filled = [row.cells for row in head[place + 1 :] if any(row.cells)]
-    short = sum(len(cells) < len(header) for cells in filled)
-    trimmed = short > len(filled) / 2 or (short > 1 and all(cells[-1] for cells in filled))
-    return Table(
-        path, header, Source(path.parent, decimal), grid.notices, grid, head[place].line, 0 if trimmed else len(header)
-    )
+    return stated or ("." if marks == {"."} else "?" if marks == {","} else "")

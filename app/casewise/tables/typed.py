@@ -1,13 +1,15 @@
 """Binary formats whose cells have types: spreadsheets and Parquet."""
 
 import json
+import re
+import zipfile
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from casewise.tables.grid import HEADER_WITHIN, Grid, Row, matches
-from casewise_index.errors import DataError
+from casewise_index.errors import DataError, Notice
 from casewise_models.processes import require_extra
 
 
@@ -46,7 +48,19 @@ def spreadsheet(path: Path, wanted: Sequence[str]) -> Grid:
         return named, 0 if named else len(sheet)
 
     best = max(sheets, key=merit, default=[])
-    return Grid(lambda: rows(best))
+    return Grid(lambda: rows(best), notices=_valueless_cells(path))
+
+
+def _valueless_cells(path: Path) -> list[Notice]:
+    """calamine reads an error such as #DIV/0!, and a formula that was never calculated, as a blank."""
+    if not zipfile.is_zipfile(path):
+        return []
+    pattern = re.compile(rb'<c r="(\w+)"(?:[^>]* t="e"|[^>]*><f>[^<]*</f>(?:<v ?/>|<v></v>)?</c>)')
+    with zipfile.ZipFile(path) as book:
+        sheets = (book.read(name) for name in book.namelist() if name.startswith("xl/worksheets/sheet"))
+        cells = [cell.decode() for sheet in sheets for cell in pattern.findall(sheet)]
+    message = f"{len(cells):,} cells of {path.name} hold an error or an uncalculated formula, and count as blank: "
+    return [{"code": "spreadsheet_errors", "message": message + ", ".join(cells[:10])}] if cells else []
 
 
 def parquet(path: Path, wanted: Sequence[str]) -> Grid:

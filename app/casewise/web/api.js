@@ -34,6 +34,7 @@ function post(url, input, asJson) {
 const json = async (url) => (await call(url)).json();
 export const access = async () => (await json("v1/access")).access;
 export const models = () => json("v1/models");
+export const describe = ({ name, version }) => json(`v1/models/${encodeURIComponent(name)}?version=${version}`);
 export const gallery = (model, label) => json(route(model, "prototypes", label == null ? {} : { label }));
 export const report = async (model) => (await call(route(model, "report"))).text();
 export const picture = async (url) => (await call(url)).blob();

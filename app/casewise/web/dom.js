@@ -23,7 +23,7 @@ export const byId = (id) => document.getElementById(id);
 
 export function figure(value) {
   if (typeof value !== "number") return value ?? "missing";
-  return value.toLocaleString("en", Math.abs(value) >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
+  return value.toLocaleString("en", Math.abs(value) >= 100 ? { maximumFractionDigits: 1 } : { maximumSignificantDigits: 3 });
 }
 
 export function percent(share) {

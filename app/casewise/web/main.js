@@ -29,7 +29,7 @@ function ask(pending) {
     const input = await pending;
     const answer = await api.explain(model, input);
     if (!wanted()) return;
-    model.version = answer.model.version;
+    if (answer.model.version !== model.version) describe(Object.assign(model, await api.describe(answer.model)));
     fill(byId("answer"), answerView(answer, model, input));
     fill(byId("status"), answer.summary);
   });
@@ -59,13 +59,17 @@ function showView(browsing) {
   browse(choices.value);
 }
 
+function describe({ name, version, label, counts, notice }) {
+  const cases = counts.train.toLocaleString("en");
+  fill(byId("about"), element("b", {}, name), ` (version ${version}) predicts ${label.columns[0]} from ${cases} past cases.`);
+  fill(byId("notice"), notice).hidden = !notice;
+  byId("report").href = api.route({ name, version }, "report");
+}
+
 async function choose(chosen) {
   model = chosen;
   history.replaceState(null, "", `#${model.name}`);
-  const cases = model.counts.train.toLocaleString("en");
-  fill(byId("about"), element("b", {}, model.name), ` (version ${model.version}) predicts ${model.label.columns[0]} from ${cases} past cases.`);
-  fill(byId("notice"), model.notice).hidden = !model.notice;
-  byId("report").href = api.route(model, "report");
+  describe(model);
   fill(byId("answer"));
   showView(false);
   const offer = showForm(byId("query"), model, ask);

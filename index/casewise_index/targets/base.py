@@ -169,7 +169,7 @@ class Label(Target):
 
 
 def figure(number: float) -> str:
-    return f"{number:,.0f}" if 100 <= abs(number) < 1e12 else f"{number:.3g}"
+    return f"{number:,.1f}".removesuffix(".0") if 100 <= abs(number) < 1e12 else f"{number:.3g}"
 
 
 def listed(words: Sequence[str]) -> str:

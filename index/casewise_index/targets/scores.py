@@ -40,6 +40,7 @@ class Scores(Target):
         return np.where(np.isnan(values), np.nan, np.searchsorted(self.tertiles, values))
 
     def scores(self, values: Array, voted: Array, draws: Array) -> dict[str, Array]:
+        voted = np.where(np.isnan(voted), self.prior, voted)  # giving no explanation must not improve the score
         gaps = np.abs(values - voted)
         return {
             "mae": means(known_mean(gaps, 1), draws),

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 import numpy as np
 import pydicom
 from PIL import Image
+from pydicom.encaps import get_frame
 from pydicom.filereader import read_dataset
 from pydicom.multival import MultiValue
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
-from pydicom.uid import DeflatedExplicitVRLittleEndian
+from pydicom.uid import DeflatedExplicitVRLittleEndian, JPEG2000TransferSyntaxes, JPEGTransferSyntaxes
 
 from casewise_index.errors import InputError
 from casewise_models.inputs.base import Limits
@@ -18,6 +19,7 @@ from casewise_models.inputs.decoding import check_size, several_frames, to_bytes
 
 BYTES_PER_PIXEL = 40  # pydicom converts colours and applies tables in floating point
 _PREAMBLE = 132
+_JPEG_KINDS = {*JPEGTransferSyntaxes, *JPEG2000TransferSyntaxes}
 
 # pydicom would otherwise log the tags that it finds odd, which may name a patient.
 pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
@@ -39,6 +41,10 @@ def read_dicom(data: bytes, limits: Limits) -> Iterator[Image.Image]:
     if int(dataset.get("NumberOfFrames") or 1) > 1:
         raise several_frames()
     check_size(dataset.Columns, dataset.Rows, limits)
+    if dataset.file_meta.TransferSyntaxUID in _JPEG_KINDS:
+        with Image.open(io.BytesIO(get_frame(dataset.PixelData, 0)), formats=["JPEG", "JPEG2000"]) as frame:
+            if frame.size != (dataset.Columns, dataset.Rows):
+                raise InputError("The DICOM file's picture is not the size that it declares.", "invalid_picture")
     with limits.memory.hold(dataset.Columns * dataset.Rows * BYTES_PER_PIXEL):
         yield Image.fromarray(_displayed(dataset)).convert("RGB")
 

@@ -31,7 +31,9 @@ if TYPE_CHECKING:
     from casewise_models.lesson import Lesson
 
 MOST_CATEGORIES = 100  # of one column; the rarer ones share a slot
+QUICK_COLUMNS = 500
 LONGEST_CATEGORY = 1000
+LONGEST_ROW = 500_000
 
 
 class FeaturesOptions(InputOptions):
@@ -101,10 +103,15 @@ class FeaturesInput(Input):
         return self._parsed(dict(zip(self.columns, cells, strict=True)), source.decimal)
 
     def from_argument(self, text: str) -> Any:
+        if len(text) > LONGEST_ROW:
+            raise InputError(f"The features may take {LONGEST_ROW:,} characters.", "too_large")
         try:
             return json.loads(text)
         except (ValueError, RecursionError):
             raise InputError(f"Give the features as a JSON object, such as '{json.dumps(self._typical())}'.") from None
+
+    def is_quick(self, value: Any) -> bool:
+        return len(self.columns) <= QUICK_COLUMNS
 
     def from_wire(self, item: Any) -> Any:
         text = super().from_wire(item)
@@ -133,7 +140,7 @@ class FeaturesInput(Input):
     def _renamed(self, value: Mapping[Any, Any]) -> dict[str, Any]:
         given: dict[str, Any] = {}
         for name, cell in value.items():
-            column = name if name in self.columns else self._by_key.get(name_key(str(name)))
+            column = name if name in self.columns else self._by_key.get(name_key(str(name)[:LONGEST_CATEGORY]))
             if column is None:
                 raise InputError(f"The model has no feature {quoted(name)}. {suggestion(str(name), self.columns)}")
             if column in given:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 SCRATCH = "scratch"
 THUMBNAIL_SIDE = 256
 LARGEST_FILE = 512 * 2**20
+_TO_PLAIN_BASE64 = str.maketrans("-_", "+/", " \t\r\n")
 
 
 class ImageOptions(InputOptions):
@@ -175,9 +176,9 @@ def _file_bytes(value: Any) -> bytes:
             ) from None
     if not isinstance(value, str):
         raise InputError("This model takes a picture: its bytes, base64 or a data URL.", "invalid_picture")
-    text = re.sub(r"\Adata:[^,]{0,200};base64,", "", "".join(value.split()), flags=re.I)
+    text = re.sub(r"\Adata:[^,]{0,200};base64,", "", value.lstrip(), flags=re.I).translate(_TO_PLAIN_BASE64)
     try:
-        return base64.b64decode(text.replace("-", "+").replace("_", "/") + "=" * (-len(text) % 4), validate=True)
+        return base64.b64decode(text + "=" * (-len(text) % 4), validate=True)
     except (binascii.Error, ValueError):
         raise InputError(
             "The text is neither base64 nor a data URL. Send the picture itself: URLs and paths are never opened.",

@@ -125,9 +125,12 @@ def _from_molblock(text: str, most_atoms: int) -> Any:
     if counts := _COUNTS_LINE.search(text):
         dimensions = "3D" if re.search(r"^.{20}3D", text[: counts.start()], re.M) else "2D"
         text = f"\n{dimensions:>22}\n\n{text[counts.start() :]}"
-    declared = re.search(r"COUNTS\s+(\d{1,12})\s+(\d{1,12})", text)
-    if declared and max(map(int, declared.groups())) > 10 * most_atoms:
-        raise InputError(f"The molblock declares more than {most_atoms} atoms, the limit.", "too_large")
+    # RDKit sets aside memory for as many atoms as a V3000 block declares.
+    for declared in re.findall(r"(?im)^M  V30 \s*COUNTS(.*)", re.sub(r"-[ \t]*\nM  V30 ", "", text)):
+        if not re.fullmatch(r"(\s+[0-9]{1,4})+(\s+REGNO=\w+)?\s*", declared):
+            raise InputError(
+                f"The molblock's counts are damaged, or over the limit of {most_atoms} atoms.", "too_large"
+            )
     molecule = Chem.MolFromMolBlock(text.encode("ascii", "replace").decode(), sanitize=False, removeHs=False)
     if molecule is None or not molecule.GetNumAtoms():
         raise _refusal("The molblock is damaged or has no atoms.")

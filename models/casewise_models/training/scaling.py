@@ -165,7 +165,8 @@ class Scaler(nn.Module):
             self._sparse_product(scaled) if self._sparse and torch.onnx.is_in_onnx_export() else scaled @ self.basis
         )
         kept = projected[:, : self._spare + PLAIN_WIDTH]
-        rest = (wide.square().sum(1, keepdim=True) - kept.square().sum(1, keepdim=True)).clamp(min=0).sqrt()
+        left_out = wide.square().sum(1, keepdim=True) - kept.square().sum(1, keepdim=True)
+        rest = (left_out.clamp(min=0) + 1e-3).sqrt()  # near zero, the root would magnify rounding
         plain = torch.cat([kept, NOVELTY * rest], 1)
         if self._selects:
             return (self._selected(features, scaled) - self.chosen_centre) * self.chosen_scale, plain
