@@ -1,6 +1,5 @@
 """The same FastAPI application, as a Ray Serve deployment."""
 
-from functools import partial
 from typing import Any
 
 from ray import serve
@@ -21,4 +20,4 @@ def build(arguments: dict[str, Any]) -> Any:
         "max_queued_requests": settings.max_queue,
         "logging_config": {"enable_access_log": False},
     }
-    return serve.deployment(serve.ingress(partial(create_app, settings))(), name="casewise", **options).bind()
+    return serve.deployment(serve.ingress(lambda: create_app(settings))(), name="casewise", **options).bind()

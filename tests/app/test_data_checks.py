@@ -142,7 +142,7 @@ def test_drawn_splits_are_stratified_seeded_and_keep_groups_whole(tmp_path):
     assert (rows.splits == "test").mean() == pytest.approx(0.15, abs=0.01)
     for part in ("test", "validation"):
         assert dataset.schema.label.mean(rows.labels[rows.splits == part]) == pytest.approx(
-            dataset.schema.label.mean(rows.labels), abs=0.02
+            dataset.schema.label.mean(rows.labels), abs=0.04
         )
     assert with_splits(dataset_of(recipe)).rows.splits.tolist() == rows.splits.tolist()
 

@@ -153,4 +153,4 @@ def test_a_server_with_no_keys_does_not_answer_to_a_web_pages_domain(server):
 
 def test_an_answer_only_key_is_not_told_the_cases_categories(keyed_server):
     assert "green" in keyed_server.http.get("/v1/models/rows", headers=bearer("new-key")).text
-    assert "green" not in keyed_server.http.get("/v1/models", headers=bearer("answers-only")).text
+    assert "green" not in keyed_server.http.get("/v1/models/rows", headers=bearer("answers-only")).text
