@@ -9,8 +9,9 @@ from typing import Literal
 
 from casewise_index.errors import InputError, quoted
 
-# The decimal mark of a table. With "" it is unknown, and with "?" the table points to a comma without saying so.
-Decimal = Literal[".", ",", "", "?"]
+# The decimal mark of a table. With "" it is unknown; with "?" the table points to a comma without saying so; and with
+# ",." its text uses a comma, beside real numbers that come with a point.
+Decimal = Literal[".", ",", "", "?", ",."]
 
 LARGEST = 1e30
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
@@ -25,6 +26,7 @@ _BOUND = re.compile(r"[<>≤≥~]=? ?[+-]?[0-9.,]+.*")
 _UNIT = re.compile(r"[+-]?[0-9][0-9.,]* ?[^\W\d_][\w/]{0,7}|[+-]?[0-9][0-9.,]* ?[%°€$£].?|[€$£] ?[+-]?[0-9][0-9.,]*")
 _NOT_MEASURED = re.compile(r"n\.? ?[dat]\.?|bl[oq]q?|[<>] ?l?lo[dq]|[+-]?inf(?:inity)?|[-?]|#[a-z/0]+[!?]", re.I)
 _SPELLINGS = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u2019": "'"})
+_SPELLINGS |= {code: chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}  # full-width forms
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff\u00ad"))
 
 
@@ -129,7 +131,7 @@ def holds_numbers(texts: Sequence[str]) -> bool:
 
 def parse_yes_no(text: str) -> float:
     """1 for yes, 0 for no, NaN for unknown."""
-    key = category_key(text.replace(",", "."))
+    key = category_key(text.translate(_SPELLINGS).replace(",", "."))
     if key in _YES or key in _NO:
         return float(key in _YES)
     if re.fullmatch(r"[01]\.0+", key):

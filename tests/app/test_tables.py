@@ -30,6 +30,7 @@ TEXTS = {
     "empty rows": CLEAN.replace("\n", "\n\n,,,\n").encode(),
     "a repeated header": CLEAN.replace("CCO", "smiles,id,note,dose\nCCO").encode(),
     "untidy names": CLEAN.replace("smiles,id", "SMILES , Id").encode(),
+    "a stray NUL": CLEAN.replace("None", "None\0").encode(),
     "trailing separators": CLEAN.replace("\n", ",\n").encode(),
     "JSON Lines": "\n".join(
         json.dumps(dict(zip(HEADER, [*row[:3], float(row[3])], strict=True))) for row in ROWS

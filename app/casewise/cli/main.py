@@ -1,5 +1,6 @@
 """The `casewise` command."""
 
+import io
 import os
 import sys
 from importlib import metadata
@@ -43,6 +44,8 @@ def _about(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # recipes and tables are UTF-8 in any locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="casewise")
     except CasewiseError as error:

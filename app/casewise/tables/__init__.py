@@ -93,21 +93,20 @@ def open_table(
     if trimmed:
         message = f"Some rows of {path.name} have fewer cells than its header. Their last columns were read as blank."
         notices.append({"code": "short_rows", "message": message})
-    # Other formats have real numbers, which reach us with a point whatever the recipe says of text.
-    source = Source(path.parent, _decimal(path, header, body, wanted, decimal) if grid.typed_by_hand else "")
+    source = Source(path.parent, _decimal(header, body, wanted, decimal, grid.typed_by_hand))
     return Table(path, header, source, notices, grid, head[place].line, 0 if trimmed else len(header))
 
 
 def _decimal(
-    path: Path, header: list[str], body: list[list[str]], wanted: Sequence[str], stated: Decimal | None
+    header: list[str], body: list[list[str]], wanted: Sequence[str], stated: Decimal | None, all_text: bool
 ) -> Decimal:
     """The decimal mark, as stated or as the wanted number columns show it."""
     keys = set(map(name_key, wanted))
     places = [place for place, name in enumerate(header) if not keys or name_key(name) in keys][:200]
     columns = ([cells[place] for cells in body if place < len(cells)] for place in places)
     marks = {decimal_mark(cell) for column in columns if holds_numbers(column) for cell in set(column)} - {""}
+    if not all_text:  # real numbers reach us with a point, whatever the cells of text use
+        return ",." if "," in (stated or marks) else stated or ""
     if stated and marks and stated not in marks:
-        raise DataError(
-            f"The recipe says that the decimal mark is {quoted(stated)}, but {path.name} uses the other one."
-        )
+        raise DataError(f"The recipe says that the decimal mark is {quoted(stated)}, but the table uses the other one.")
     return stated or ("." if marks == {"."} else "?" if marks == {","} else "")

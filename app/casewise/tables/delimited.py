@@ -26,7 +26,7 @@ def text_grid(path: Path, wanted: Sequence[str], encoding: str | None) -> Grid:
     lines = partial(_lines, path, encoding or _encoding(path, notices))
     head = list(islice(lines(), 300))
     first = next((line.strip() for line in head if line.strip()), "")
-    if any("\0" in line for line in head):
+    if sum(line.count("\0") for line in head) > sum(map(len, head)) / 50:
         raise DataError(f"{path} is not a table. Give CSV, TSV, Excel, Parquet, JSON Lines or SDF, uncompressed.")
     if path.suffix.lower() in {".sdf", ".sd", ".mol"}:
         return records.sdf(lines, wanted)
@@ -89,7 +89,7 @@ def _rows(lines: Iterator[str], separator: str, path: Path) -> Iterator[Row]:
 
     def until_the_end() -> Iterator[str]:
         nonlocal ended
-        yield from lines
+        yield from (line.replace("\0", "") for line in lines)  # as fixed-width exports leave
         ended = True
 
     reader = csv.reader(until_the_end(), delimiter=separator, skipinitialspace=True)
