@@ -1,25 +1,17 @@
 """Whether the melanoma backbone survives static int8 quantisation, judged on the validation rows."""
 
+import shutil
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
-from onnxruntime.quantization import CalibrationDataReader, QuantFormat, QuantType, quantize_static
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import TABLES, publish, read_rows, trained
 from casewise import Explainer
 from casewise_models.runner import Runner
-
-
-class Samples(CalibrationDataReader):
-    def __init__(self, pictures):
-        self.remaining = iter(pictures)
-
-    def get_next(self):
-        return next(({"input": pixels} for pixels in self.remaining), None)
-
+from casewise_models.training.quantization import quantized
 
 if __name__ == "__main__":
     loaded, table = Explainer.load(trained("melanoma"))._loaded, read_rows(TABLES["melanoma"])
@@ -29,17 +21,8 @@ if __name__ == "__main__":
     )
     names, truth, rows = loaded.evidence.voter.label.names, np.array([row["diagnosis"] for row in held_out]), []
     with tempfile.TemporaryDirectory() as folder:
-        graphs = {"float32": loaded.folder / "backbone.onnx", "int8": Path(folder, "int8.onnx")}
-        quantize_static(
-            *graphs.values(),
-            Samples(samples),
-            op_types_to_quantize=["MatMul"],
-            per_channel=True,
-            activation_type=QuantType.QUInt8,
-            quant_format=QuantFormat.QOperator,
-            reduce_range=True,
-            extra_options={"MatMulConstBOnly": True},
-        )
+        plain = Path(shutil.copy(loaded.folder / "backbone.onnx", folder))
+        graphs = {"float32": plain, "int8": quantized(plain, np.vstack(samples))}
         for title, graph in graphs.items():
             backbone, began = Runner(graph), time.process_time()
             features = np.vstack([backbone(pixels)[0] for pixels in queries])

@@ -74,6 +74,15 @@ def test_a_local_backbone_is_run_once_for_each_picture_and_is_not_needed_to_serv
     assert answer.neighbors[0].distance == pytest.approx(mirrored.neighbors[0].distance, abs=1e-3)
 
 
+def test_a_quantized_backbone_still_finds_a_training_picture(tmp_path):
+    cli("train", making.shapes_recipe(tmp_path, 60, quantize=True), "--store", tmp_path / "store")
+    assert b"QLinearConv" in (tmp_path / "store/shapes/1/backbone.onnx").read_bytes()
+    explainer = Explainer.load(tmp_path / "store/shapes")
+    case = explainer.prototypes().prototypes[0]
+    answer = explainer.explain(tmp_path / f"images/{case.id.removeprefix('shape-')}.jpg")
+    assert answer.neighbors[0].distance < 1e-4 and answer.prediction.value == case.label
+
+
 @pytest.mark.parametrize("fault", ["pickle", "remote code"])
 def test_a_backbone_that_would_run_code_is_refused(tmp_path, fault):
     folder = tmp_path / "weights"

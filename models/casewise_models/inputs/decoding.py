@@ -38,6 +38,7 @@ def decode(data: bytes, side: int, limits: Limits) -> Decoded:
             with read_dicom(data, limits) as picture:
                 return Decoded(_shrunk(picture, side), "DICOM", picture.size, [])
         with Image.open(io.BytesIO(data), formats=FORMATS) as opened:
+            opened.decodermaxblock = len(data)  # in one call, not one for each 64 kB
             return _decode_opened(opened, side, limits)
     except InputError:
         raise

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 from pydantic import Field, model_validator
 
-from casewise_index.arrays import Array
+from casewise_index.arrays import Array, sample_rows
 from casewise_index.errors import InputError, quoted
 from casewise_models.inputs.base import Block, Input, InputOptions, InputSpec, Limits, Media, Reading, Source
 from casewise_models.inputs.decoding import decode
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from casewise_models.lesson import Lesson
 
 SCRATCH = "scratch"
+QUANTIZATION_SAMPLES = 32
 THUMBNAIL_SIDE = 256
 LARGEST_FILE = 512 * 2**20
 _TO_PLAIN_BASE64 = str.maketrans("-_", "+/", " \t\r\n")
@@ -41,6 +42,7 @@ class ImageOptions(InputOptions):
     epochs: int = Field(10, ge=1)
     learning_rate: float | None = Field(None, gt=0)
     frozen_share: float = Field(0.25, ge=0, lt=1)
+    quantize: bool = False
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -77,6 +79,11 @@ class ImageInput(Input):
             graph, width = run_training("finetune.fine_tuned", self.spec, values, keys, lesson, cache)
         else:
             graph, width = run_training("backbones.frozen", self.spec.state, cache)
+        if self.spec.state["quantize"]:
+            rows = sample_rows(len(values), QUANTIZATION_SAMPLES).tolist()
+            graph = run_training(
+                "quantization.quantized", graph, np.array([self.pixels(self.read(values[row])) for row in rows])
+            )
         name = Path(self.spec.state["backbone"])
         return InputSpec(
             self.spec.kind,
@@ -107,7 +114,7 @@ class ImageInput(Input):
 
     @property
     def _decoded_side(self) -> int:
-        return max(self._size * 3 // 2, THUMBNAIL_SIDE)
+        return max(self._size * 3 // 2, THUMBNAIL_SIDE * 3 // 4)
 
     def read(self, value: Any) -> Reading:
         decoded = decode(_file_bytes(value), self._decoded_side, self.limits)
