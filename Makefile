@@ -12,7 +12,7 @@ demo: $(VENV)/.train
 # The tests of the training package import torch, which must not share a process with FAISS.
 test: dev
 	$(BIN)/pytest --quiet tests/training
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadfile --ignore tests/training
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist loadgroup --ignore tests/training
 
 lint: dev
 	$(BIN)/ruff check .

@@ -24,7 +24,11 @@ from benchmarks.common import (
     write_rows,
 )
 from casewise import Explainer, mmd_critic
+from casewise.loaded import Loaded
+from casewise.store import Shelf
 from casewise_index.arrays import squared_distances
+from casewise_index.cases import Cases
+from casewise_models.inputs.base import Limits
 
 PAGE = "results.md"
 # From Codella et al. (2019): label accuracy, label MAE, explanation MAE in thirds, explanation MAE.
@@ -217,11 +221,6 @@ def isic_paper(scratch):
 
 def grocery_test_answers(folder):
     """Each test row's neighbours, from the embeddings in the bundle, which spares running the backbone again."""
-    from casewise.loaded import Loaded
-    from casewise.store import Shelf
-    from casewise_index.cases import Cases
-    from casewise_models.inputs.base import Limits
-
     loaded = Loaded.from_shelf(Shelf(folder), None, Limits(), 1)
     evidence, test = loaded.evidence, Cases.open(loaded.folder / "test")
     return evidence, [

@@ -15,6 +15,8 @@ from tests.support.needs import need
 from tests.support.ray_cluster import free_port, two_nodes
 from tests.support.running import COMMAND, cli, until
 
+pytestmark = pytest.mark.xdist_group("ray")
+
 
 @pytest.fixture(scope="module")
 def cluster():

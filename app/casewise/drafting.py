@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 from pathlib import Path
 
-from casewise.job.dataset import SPLIT_BY_SPELLING
+from casewise.job.reading import SPLIT_BY_SPELLING
 from casewise.tables import open_table
 from casewise_index.cells import category_key, holds_numbers, name_key, parse_yes_no
 from casewise_index.errors import DataError, InputError, quoted

@@ -10,8 +10,8 @@ from tests.support.running import cli
 
 from casewise.demo import HERE
 from casewise.job.checks import findings_of, with_replicates_handled
-from casewise.job.dataset import read_dataset
 from casewise.job.passes import Passes
+from casewise.job.reading import read_dataset
 from casewise.job.splits import drawn_folds, with_splits
 from casewise.recipe import load_recipe
 from casewise.workers import LocalWorkers
@@ -156,3 +156,10 @@ def test_a_scaffold_never_straddles_a_split():
         > 20
     )
     assert len(set(zip(rows.groups, rows.splits, strict=True))) == len(set(rows.groups))
+
+
+def test_a_skipped_row_adds_no_class(tmp_path):
+    table = making.rows(20)
+    table[-1] |= {"x": "see above", "grade": "Total"}
+    recipe = making.write_recipe(tmp_path, table, label=making.LABELS["class"])
+    assert dataset_of(recipe, skip_bad_rows=True).schema.label.names == ["high", "low", "None"]

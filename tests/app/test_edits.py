@@ -5,6 +5,7 @@ from tests.support import making
 from tests.support.running import cli
 
 from casewise import Explainer, NotFoundError
+from casewise.cli.options import load
 
 
 def counts(store, name="rows"):
@@ -94,8 +95,6 @@ def test_a_slip_in_an_id_removes_nothing(own_store):
 
 def test_purge_leaves_no_trace_of_a_picture_in_the_store(store, tmp_path):
     shutil.copytree(store / "shapes", tmp_path / "shapes")
-    from casewise.cli.options import load
-
     case = Explainer.load(tmp_path / "shapes").prototypes().prototypes[0].id
     thumbnail = load(tmp_path, "shapes", None).case_picture(case).content
     assert (

@@ -6,6 +6,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.checking import assert_recomputable
 from tests.support.running import cli, serving, until
 
+from casewise.service.settings import Settings
+
 OPEN_ROUTES = {"/healthz", "/readyz", "/v1/access"}
 
 
@@ -80,8 +82,6 @@ def test_unsafe_settings_stop_the_server_from_starting(store, flags, cause):
 
 
 def test_every_setting_is_a_flag():
-    from casewise.service.settings import Settings
-
     assert all(
         f"--{name.replace('_', '-')} " in cli("serve", "--help").out.replace("\n", " ")
         for name in Settings.model_fields

@@ -11,6 +11,7 @@ import pytest
 from tests.support import making
 from tests.support.running import cli, serving, until
 
+pytestmark = pytest.mark.xdist_group("operation")
 QUERY = {"x": 0.2, "y": 1, "colour": "red"}
 HEAD = b"POST /v1/models/rows/explain HTTP/1.1\r\nHost: test\r\nContent-Type: application/json\r\n"
 

@@ -7,7 +7,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from tests.support import making
 from tests.support.needs import need
+from tests.support.running import cli
 
+pytestmark = pytest.mark.xdist_group("browser")
 expect.set_options(timeout=30_000)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
@@ -156,8 +158,6 @@ def test_the_report_is_whole_and_self_contained(page, server, name, chart):
 
 
 def test_markup_in_a_table_stays_text_in_the_report(page, tmp_path):
-    from tests.support.running import cli
-
     table = [
         row | {name: f"{making.MARKUP}{row[name]}" for name in ("id", "grade", "colour", "note")}
         for row in making.rows(60)

@@ -12,8 +12,9 @@ import numpy as np
 
 from casewise.job.baselines import baselines
 from casewise.job.checks import with_replicates_handled
-from casewise.job.dataset import Dataset, objects, read_dataset
+from casewise.job.dataset import Dataset, objects
 from casewise.job.passes import Passes
+from casewise.job.reading import read_dataset
 from casewise.job.splits import drawn_folds, with_splits
 from casewise.job.train import Prepared, prepare
 from casewise.recipe import Recipe

@@ -9,9 +9,10 @@ import numpy as np
 from casewise.bundle import FOLDERS
 from casewise.evaluation import outcomes_of, scores_of
 from casewise.job.assembly import as_cases
-from casewise.job.dataset import Dataset, Schema, read_dataset
+from casewise.job.dataset import Dataset, Schema
 from casewise.job.findings import Finding, announce
 from casewise.job.passes import Passes
+from casewise.job.reading import read_dataset
 from casewise.loaded import Loaded
 from casewise.recipe import parse_recipe
 from casewise_index.cases import Cases

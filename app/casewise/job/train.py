@@ -8,10 +8,11 @@ import numpy as np
 from casewise.bundle import BACKBONE, NETWORK, Manifest, library_versions, voter_state
 from casewise.job.assembly import as_cases, assemble, positive_class
 from casewise.job.checks import check_trainable, findings_of, with_replicates_handled
-from casewise.job.dataset import Dataset, read_dataset
+from casewise.job.dataset import Dataset
 from casewise.job.findings import announce
 from casewise.job.pairs import read_pairs
 from casewise.job.passes import Passes
+from casewise.job.reading import read_dataset
 from casewise.job.splits import drawn_folds, with_splits
 from casewise.recipe import Recipe
 from casewise.store import Shelf

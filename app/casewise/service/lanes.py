@@ -17,7 +17,7 @@ def overloaded() -> CasewiseError:
 class Lane:
     """Runs work on the event loop, one piece at a time, and lets the loop serve its sockets in between.
 
-    For work of milliseconds that holds Python's lock anyway: handing it to a thread costs a third of the throughput.
+    For work of milliseconds that holds Python's lock anyway, where a thread would only add hand-overs.
     """
 
     def __init__(self, most_waiting: int) -> None:
