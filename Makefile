@@ -25,7 +25,7 @@ results: dev
 
 benchmarks: dev
 	$(INSTALL) '.[bench]'
-	for name in serving quantisation soak scale mmd; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in serving soak scale mmd; do $(BIN)/python -m benchmarks.$$name || exit; done
 
 dev: $(VENV)/.dev
 

@@ -37,6 +37,18 @@ def trained(name: str) -> Path:
     return STORE / name
 
 
+def trained_in_int8() -> Path:
+    """The melanoma model with `quantize = true`, in a store of its own that shares the fine-tuned backbone."""
+    folder = RUNS / "int8/melanoma"
+    if Shelf(folder).current() is None:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / ".cache").exists():
+            (folder / ".cache").symlink_to((trained("melanoma") / ".cache").absolute())
+        recipe = variant("melanoma", folder.parent, input={"quantize": True})
+        casewise("train", recipe, "--table", TABLES["melanoma"], "--store", folder.parent)
+    return folder
+
+
 def compared(recipe: Path, table: Path, *flags) -> dict:
     """Scores by method and setting."""
     printed = casewise("compare", recipe, "--table", table, "--store", STORE, "--json", *flags)

@@ -20,6 +20,7 @@ from benchmarks.common import (
     publish,
     read_rows,
     trained,
+    trained_in_int8,
     variant,
     write_rows,
 )
@@ -159,6 +160,14 @@ def isic(scratch):
         "Mean set size": "label.set_size"
     }
     score_table("isic", "melanoma", keys | {"Flagged unfamiliar": "trust.unfamiliar"})
+
+
+def isic_int8(scratch):
+    keys, rows = ("label.accuracy", "label.auc/melanoma", "explanation.auc"), []
+    for title, folder in (("float32", trained("melanoma")), ("int8", trained_in_int8())):
+        scores = json.loads(casewise("evaluate", "melanoma", "--store", folder.parent, "--json"))["model"]
+        rows.append([title, *(shown(scores, key, interval=False) for key in keys)])
+    publish("performance.md", "quantisation", ["Backbone", "Accuracy", "Melanoma AUC", "Mean tag AUC"], rows)
 
 
 def isic_unfamiliar(scratch):
@@ -379,6 +388,7 @@ SECTIONS = (
     retention,
     usps,
     isic,
+    isic_int8,
     isic_unfamiliar,
     isic_paper,
     grocery,

@@ -1,17 +1,18 @@
 """Throughput, start-up and memory of one worker, beside the plain stack, LitServe and an echo."""
 
-import json
 import shutil
 import statistics
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from benchmarks.common import COMMAND, DATA, TABLES, publish, read_rows, trained
+from benchmarks.common import COMMAND, DATA, TABLES, publish, read_rows, trained, trained_in_int8
 from benchmarks.load import drive, post, started
 from benchmarks.rivals import all_descriptors, backbone_features
 from casewise import InputError
@@ -24,7 +25,7 @@ from casewise_models.settings import Training
 from casewise_models.training.backbones import load_backbone
 from casewise_models.training.fitting import train
 
-ROUNDS, CONNECTIONS = 3, 16
+BURSTS, CONNECTIONS = 10, 16
 RIVAL = [sys.executable, "-m", "benchmarks.rivals"]
 
 
@@ -41,11 +42,10 @@ def odorant_sized_molecules(count):
 
 
 def full_size_photos(count):
-    """The two originals, each copy with its own comment so that no two bodies are equal."""
+    """The two originals, as many of each in every burst. Each copy has its own comment, so no two bodies are equal."""
     photos = [path.read_bytes() for path in sorted((DATA / "isic2017/full-size").glob("*.jpg"))]
-    return [
-        photos[number % 2][:2] + b"\xff\xfe\x00\x08%06d" % number + photos[number % 2][2:] for number in range(count)
-    ]
+    chosen = (photos[number // (BURSTS + 2) % 2] for number in range(count))
+    return [photo[:2] + b"\xff\xfe\x00\x08%06d" % number + photo[2:] for number, photo in enumerate(chosen)]
 
 
 def save_plain_model(name, path):
@@ -85,58 +85,67 @@ def save_plain_model(name, path):
     torch.save(model | {"labels": voter.label.dense(labels), "explanations": np.nan_to_num(explanations)}, path)
 
 
-def measure(name, scratch, bodies, with_litserve):
-    """Rounds take turns, so that a slow spell of the machine falls on every server."""
-    store = scratch / name
-    shutil.copytree(trained(name), store / name, ignore=shutil.ignore_patterns(".cache"))
+def casewise_server(folder, scratch):
+    store = Path(tempfile.mkdtemp(dir=scratch))
+    shutil.copytree(folder, store / folder.name, ignore=shutil.ignore_patterns(".cache"))
+    return [*COMMAND, "serve", "--store", store, "--port"], "/readyz", f"/v1/models/{folder.name}/explain"
+
+
+def measure(name, scratch, bodies, others):
+    """The servers take turns in short bursts, so that a slow spell of the machine falls on all of them."""
     save_plain_model(name, scratch / "plain.pt")
-    servers = {
-        "Casewise": ([*COMMAND, "serve", "--store", store, "--port"], "/readyz", f"/v1/models/{name}/explain"),
-        "Plain stack": ([*RIVAL, "plain", scratch / "plain.pt"], "/health", "/explain"),
-    }
-    if with_litserve:
-        servers["LitServe around `Explainer`"] = (
-            [sys.executable, "-m", "benchmarks.lit", store / name],
+    commands = {"Casewise": casewise_server(trained(name), scratch)}
+    commands |= {"Plain stack": ([*RIVAL, "plain", scratch / "plain.pt"], "/health", "/explain")} | others
+    warm, alone, *bursts = (bodies[start :: BURSTS + 2] for start in range(BURSTS + 2))
+    with ExitStack() as stack:
+        servers = {
+            title: stack.enter_context(started(command, ready)) for title, (command, ready, _) in commands.items()
+        }
+
+        def send(title, some, connections):
+            return drive(servers[title].port, [post(commands[title][2], body) for body in some], connections)
+
+        latency, seconds = {}, dict.fromkeys(servers, 0.0)
+        for title in servers:
+            send(title, warm, CONNECTIONS)
+            latency[title] = statistics.median(send(title, alone, 1))
+        for burst, title in product(bursts, servers):
+            began = time.perf_counter()
+            send(title, burst, CONNECTIONS)
+            seconds[title] += time.perf_counter() - began
+        rows = [
+            [
+                title,
+                f"{sum(map(len, bursts)) / seconds[title]:,.1f}",
+                f"{seconds['Plain stack'] / seconds[title]:.2f}x",
+                f"{1000 * latency[title]:.1f}",
+                f"{server.seconds_to_ready:.2f}",
+                f"{server.megabytes():.0f}",
+            ]
+            for title, server in servers.items()
+        ]
+    header = ["Server", "Answers a second", "Against plain", "Alone, ms", "Ready, s", "Memory, MB"]
+    publish("performance.md", f"serving-{name}", header, rows)
+
+
+def molecules(scratch):
+    others = {
+        "LitServe around `Explainer`": (
+            [sys.executable, "-m", "benchmarks.lit", trained("olfaction")],
             "/health",
             "/explain",
-        )
-        servers["FastAPI echo"] = [*RIVAL, "echo", "-"], "/health", "/explain"
-    found = {title: [] for title in servers}
-    for _ in range(ROUNDS):
-        for title, (command, ready, route) in servers.items():
-            requests = [post(route, body) for body in bodies]
-            warm, alone = len(requests) // 20, len(requests) // 8
-            with started(command, ready) as server:
-                drive(server.port, requests[:warm], CONNECTIONS)
-                latency = statistics.median(drive(server.port, requests[warm:alone], 1))
-                began = time.perf_counter()
-                rate = len(drive(server.port, requests[alone:], CONNECTIONS)) / (time.perf_counter() - began)
-                found[title].append((rate, latency * 1000, server.seconds_to_ready, server.megabytes()))
-        print(json.dumps({title: np.round(rounds[-1], 2).tolist() for title, rounds in found.items()}), file=sys.stderr)
-    medians = {title: np.median(rounds, axis=0) for title, rounds in found.items()}
-    rows = [
-        [
-            title,
-            f"{rate:,.1f}",
-            f"{rate / medians['Plain stack'][0]:.2f}x",
-            f"{latency:.1f}",
-            f"{ready:.2f}",
-            f"{memory:.0f}",
-        ]
-        for title, (rate, latency, ready, memory) in medians.items()
-    ]
-    publish(
-        "performance.md",
-        f"serving-{name}",
-        ["Server", "Answers a second", "Against plain", "Alone, ms", "Ready, s", "Memory, MB"],
-        rows,
-    )
+        ),
+        "FastAPI echo": ([*RIVAL, "echo", "-"], "/health", "/explain"),
+    }
+    measure("olfaction", scratch, [{"input": smiles} for smiles in odorant_sized_molecules(2400)], others)
+
+
+def pictures(scratch):
+    others = {"Casewise, `quantize = true`": casewise_server(trained_in_int8(), scratch)}
+    measure("melanoma", scratch, full_size_photos(336), others)
 
 
 if __name__ == "__main__":
-    wanted = sys.argv[1:] or ["olfaction", "melanoma"]
-    with tempfile.TemporaryDirectory() as folder:
-        if "olfaction" in wanted:
-            measure("olfaction", Path(folder), [{"input": smiles} for smiles in odorant_sized_molecules(1400)], True)
-        if "melanoma" in wanted:
-            measure("melanoma", Path(folder), full_size_photos(100), False)
+    for wanted in sys.argv[1:] or ["molecules", "pictures"]:
+        with tempfile.TemporaryDirectory() as folder:
+            {"molecules": molecules, "pictures": pictures}[wanted](Path(folder))

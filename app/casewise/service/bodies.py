@@ -119,6 +119,12 @@ def parse_json(body: bytes, schema: type[Schema]) -> Schema:
         raise InputError(message, "invalid_request") from None
 
 
+def k_from_text(text: str | None) -> int | None:
+    if text is not None and not (text.isascii() and text.isdecimal() and len(text) < 9):
+        raise InputError("k must be a whole number.", "invalid_k")
+    return None if text is None else int(text)
+
+
 async def inputs_in(request: Request, body: bytes, *, batch: bool, takes_files: bool) -> tuple[list[Any], int | None]:
     """The inputs, and the body's k."""
     content_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -159,11 +165,7 @@ async def _multipart(request: Request, body: bytes) -> tuple[list[bytes], int | 
         for name, part in form.multi_items():
             if name != ("file" if isinstance(part, UploadFile) else "k"):
                 raise InputError(f"The part {quoted(name)} is neither an uploaded 'file' nor 'k'.", "invalid_request")
-        k = form.get("k")
-        if isinstance(k, str) and not (k.isascii() and k.isdecimal() and len(k) < 9):
-            raise InputError("k must be a whole number.", "invalid_k")
-        return [part.file.read() for part in form.getlist("file") if isinstance(part, UploadFile)], int(
-            k
-        ) if isinstance(k, str) else None
+        files = [part.file.read() for part in form.getlist("file") if isinstance(part, UploadFile)]
+        return files, k_from_text(str(form["k"]) if "k" in form else None)
     finally:
         await form.close()

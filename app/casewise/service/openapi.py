@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from casewise.answers import Failure
 from casewise.service.bodies import BatchBody, ExplainBody
+from casewise_models.settings import MOST_NEIGHBOURS
 
 _MEANINGS = {
     400: "The body is malformed.",
@@ -27,6 +28,13 @@ _EXAMPLES = {
 }
 _BINARY = {"type": "string", "format": "binary"}
 KEYED: dict[str, Any] = {"security": [{"bearer": []}, {}]}
+EXPLAIN_PARAMETERS = {
+    "parameters": [
+        {"name": "name", "in": "path", "required": True, "schema": {"type": "string", "examples": ["odorants"]}},
+        {"name": "version", "in": "query", "description": "By default the current one.", "schema": {"type": "string"}},
+        {"name": "k", "in": "query", "schema": {"type": "integer", "minimum": 1, "maximum": MOST_NEIGHBOURS}},
+    ]
+}
 SECURITY_SCHEMES = {"bearer": {"type": "http", "scheme": "bearer", "description": "Needed when the server has keys."}}
 
 

@@ -12,8 +12,8 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from casewise.answers import Access, Answer, Batch, Case, Gallery, ModelInfo, ModelList
 from casewise.bundle import REPORT
 from casewise.loaded import Loaded
-from casewise.service.bodies import inputs_in
-from casewise.service.openapi import KEYED, media, refusals, request_body
+from casewise.service.bodies import inputs_in, k_from_text
+from casewise.service.openapi import EXPLAIN_PARAMETERS, KEYED, media, refusals, request_body
 from casewise.service.plane import plane_of
 from casewise.service.registry import Model
 from casewise.service.responses import json_response
@@ -31,13 +31,18 @@ _WITH_BODY = refusals(400, 408, 413, 415)
 _PICTURES = media("A thumbnail, or a drawn structure.", "image/jpeg", "image/svg+xml")
 
 
+# The busiest route reads its own parameters: FastAPI's way costs a twentieth of a molecule's answer.
 @router.post(
-    "/models/{name}/explain", response_model=Answer, responses=_WITH_BODY, openapi_extra=request_body(batch=False)
+    "/models/{name}/explain",
+    response_model=Answer,
+    responses=_WITH_BODY,
+    openapi_extra=request_body(batch=False) | EXPLAIN_PARAMETERS,
 )
-async def explain(request: Request, name: Name, version: Version = None, k: K = None) -> Response:
+async def explain(request: Request) -> Response:
     """A prediction, its explanation, and the cases that produced both."""
-    plane = plane_of(request)
-    model = await plane.model(request, name, version)
+    plane, query = plane_of(request), request.query_params
+    model = await plane.model(request, request.path_params["name"], query.get("version"))
+    k = k_from_text(query.get("k"))
     async with plane.uploads.body_of(request) as body:
         (value,), body_k = await inputs_in(request, body, batch=False, takes_files=model.loaded.reader.heavy)
         k = plane.checked_k(k, body_k)
