@@ -30,7 +30,7 @@ def require_training() -> None:
 
 @cache
 def process_pool(size: int, threads: int, purpose: str) -> Any:
-    """A pool that lives as long as this process. loky, unlike multiprocessing, does not re-run the user's script."""
+    """One lasting pool for each purpose. loky, unlike multiprocessing, does not re-run the user's script."""
     from loky import ProcessPoolExecutor
 
     limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads)) | _CALM
