@@ -27,7 +27,8 @@ def test_olfaction_is_downloaded_trained_and_served(tmp_path):
             files.shutdown()
     built, expected = making.read_table(tmp_path / "olfaction.csv"), making.read_table(source / "olfaction.csv")
     assert len(built) == 476
-    assert built == [{name: row[name] for name in built[0]} for row in expected]
+    for column in built[0].keys() - {"name"}:  # the reference's names are not those of the four files
+        assert [row[column] for row in built] == [row[column] for row in expected]
 
     cli("train", tmp_path / "olfaction.toml", "--store", tmp_path / "store")
     with serving(tmp_path / "store") as server:
