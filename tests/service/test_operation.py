@@ -98,7 +98,7 @@ def test_sigterm_lets_a_request_in_flight_finish(own_store):
         until(refusing)
         connection.sendall(body)
         assert connection.recv(100).startswith(b"HTTP/1.1 200")
-        server.process.wait(30)
+        assert server.process.wait(30) == 0
 
 
 def test_new_versions_rollbacks_and_removals_arrive_without_a_failed_request(own_store, tmp_path):

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import os
+import signal
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -110,6 +112,8 @@ def serve(settings: Settings, listener: socket.socket | None = None) -> None:
         keyed=bool(settings.api_keys or settings.answer_keys),
     )
     if settings.workers == 1:
+        # uvicorn raises the signal again once it has drained, which would skip the caller's clean-up.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         uvicorn.Server(config).run([listener])
         return
     with _shared_metrics():
